@@ -1,0 +1,1 @@
+"""Agents that learn together over a noisy, asynchronous network, and what they leak."""

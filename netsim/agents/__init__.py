@@ -1,0 +1,1 @@
+"""What an agent does: each protocol and each noise mechanism."""

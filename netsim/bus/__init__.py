@@ -1,0 +1,1 @@
+"""Time: clocks, links, messages and their order."""

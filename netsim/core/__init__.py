@@ -1,0 +1,1 @@
+"""Errors, the kernel decorator and random draws."""

@@ -1,0 +1,46 @@
+"""The error that users see, and helpers that word it."""
+
+import difflib
+import importlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message says where, what, and what to try."""
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put `place`, a file or a key, in front of any InputError that does not start with it yet."""
+    try:
+        yield
+    except InputError as error:
+        if place is None or str(error).startswith(f"{place}:"):
+            raise
+        raise InputError(f"{place}: {error}") from None
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join the first few items for a message."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
+    """Return a sentence that offers the choice nearest to `word`, or else lists the choices."""
+    words = [str(choice) for choice in choices]
+    by_case = {choice.lower(): choice for choice in words}
+    nearest = difflib.get_close_matches(str(word).lower(), by_case, n=1)
+    return f"Did you mean {by_case[nearest[0]]}?" if nearest else f"Choose from {listing(words, 16)}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"this needs the '{extra}' extra. In netsim's source folder, run: python -m pip install \".[{extra}]\""
+        ) from None

@@ -1,0 +1,1 @@
+"""Taps, and the LMMSE attacks that are fitted to what they hear."""

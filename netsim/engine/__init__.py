@@ -1,0 +1,1 @@
+"""One batch of runs, on SimPy or in the compiled loop."""

@@ -1,0 +1,1 @@
+"""What is simulated: the graph, tasks, constraints, priors and data."""

@@ -1,0 +1,1 @@
+"""Dynamic multilayer graphs: models, estimators and edge privacy. Arrays in, arrays out."""

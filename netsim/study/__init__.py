@@ -1,0 +1,1 @@
+"""Many batches: threads, Dask, sweeps and results on disk."""

@@ -1,0 +1,1 @@
+"""Exact curves, stability and exact attacks."""

@@ -1,0 +1,1 @@
+"""The command line, prompt, browser view, figures and report."""
