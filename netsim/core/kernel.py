@@ -1,0 +1,116 @@
+"""The decorators that compile netsim's rules with Numba, and the few tools that kernels share."""
+
+import hashlib
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.experimental import structref
+from numba.extending import overload, register_jitable
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Record = Any  # one element of a structured array: a view, so writing to a field changes the array
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "fastmath": False}
+
+
+def _cache_folder() -> Path:
+    # Numba's cache misses edits to a callee in another file, so the folder is named after every kernel's source.
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    marks = (b"\n@kernel", b"\n@compiled", b"(NamedTuple)")
+    digest = hashlib.sha256(b"".join(text for text in sources if any(mark in text for mark in marks))).hexdigest()
+    root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "netsim"
+    return Path(root) / digest[:16]
+
+
+_CACHE = _cache_folder()
+
+
+def kernel(rule: Rule) -> Rule:
+    """Mark a rule that compiled code inlines.
+
+    It cannot allocate. In return Numba counts no references, which would cost more than most rules do.
+    """
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(rule)
+
+
+def compiled(function: Rule, **options: Any) -> Rule:
+    """Compile a function that Python calls. It runs without the GIL, and is cached on disk."""
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    try:
+        return numba.njit(function, cache=True, no_cfunc_wrapper=True, **{"nogil": True} | _OPTIONS | options)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def compiled_step(function: Rule) -> Rule:
+    """Compile a function that Python calls at every event: too short to be worth releasing the GIL."""
+    return compiled(function, nogil=False, _nrt=False)
+
+
+def count(lanes: int | None) -> int:
+    """Return the number of runs that go side by side. None stands for one, and compiles the loops over runs away."""
+    return 1 if lanes is None else lanes
+
+
+@overload(count, jit_options={"forceinline": True})
+def _count(lanes: Any) -> Any:
+    return (lambda lanes: 1) if lanes == numba.types.none else (lambda lanes: lanes)
+
+
+@structref.register
+class _PinnedType(numba.types.StructRef):
+    pass
+
+
+class Pinned(structref.StructRefProxy):
+    """A tuple of arrays as compiled code holds it, in `.value`. Passing it takes a tenth of the time."""
+
+    value: Any
+
+
+structref.define_proxy(Pinned, _PinnedType, ["value"])
+
+
+@compiled
+def pin(value: Any) -> Pinned:
+    """Pin a tuple of arrays. The arrays are shared, not copied."""
+    return Pinned(value)
+
+
+def layout(**fields: DTypeLike) -> np.dtype[Any]:
+    """Return the type of a table with these columns. What one event needs then lies in one cache line."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def table(dtype: np.dtype[Any], size: int, /, **columns: Any) -> Array:
+    """Return a table of `size` rows with the given columns, and zero in the others."""
+    rows = np.zeros(size, dtype)
+    for name, values in columns.items():
+        rows[name] = values
+    return rows
+
+
+def aligned(*shape: int, dtype: DTypeLike = np.float64) -> Array:
+    """Return zeros that start on a cache line, so that vector loads do not straddle two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def offsets(sizes: Any) -> Array:
+    """Return where each of consecutive blocks starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def spans(starts: Array, sizes: Array) -> Array:
+    """Return the ranges start, …, start + size − 1, joined."""
+    bounds = offsets(sizes)
+    return np.repeat(starts - bounds[:-1], sizes) + np.arange(bounds[-1])

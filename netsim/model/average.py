@@ -1,0 +1,29 @@
+"""Averaging: each agent holds a value θ_k, and all want the mean (Braca et al.)."""
+
+import numpy as np
+from scipy import sparse
+
+from netsim.core.errors import InputError
+from netsim.model import constraints, data, prior
+from netsim.model.base import Model
+from netsim.model.network import network_of
+from netsim.scenario.schema import Scenario
+from netsim.scenario.tasks import Average
+
+
+class Averaging(Model):
+    """The tasks are the values: independent, and standard normal unless the user gives them."""
+
+
+def build(scenario: Scenario, task: Average) -> Averaging:
+    """Return the model of a scenario with `kind = "average"`. The prior of given values has their mean and variance."""
+    network = network_of(scenario)
+    agents = np.arange(network.size)
+    values = None if task.values is None else network.numbers(task.values, "task.values").astype(float)
+    mean, spread = (0.0, 1.0) if values is None else (values.mean(), values.std())
+    if not spread:
+        raise InputError("task.values are all the same, so there is nothing to average; give a value for each agent.")
+    belief = prior.from_factor(np.full(network.size, mean), spread * sparse.eye_array(network.size), agents)
+    unrelated = constraints.ties(np.zeros((0, 2), int), np.zeros((0, 2)), np.zeros((0, 1)), np.arange(network.size + 1))
+    nothing = data.assemble(data.NONE, np.zeros(network.size), np.zeros(network.size))
+    return Averaging(scenario, network, unrelated, belief, nothing, values)

@@ -1,0 +1,66 @@
+"""What every kind of task boils down to."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from netsim.core import draws
+from netsim.core.kernel import Array, spans
+from netsim.model.constraints import Constraints
+from netsim.model.data import Data
+from netsim.model.network import Network
+from netsim.model.prior import Prior
+from netsim.scenario.schema import Scenario
+
+
+@dataclass(eq=False)
+class Model:
+    """A scenario's network, tasks and data as arrays. All agents' coordinates are stacked in agent order."""
+
+    secret: ClassVar[str] = "task"  # what eavesdroppers want, unless they say otherwise
+
+    scenario: Scenario
+    network: Network
+    constraints: Constraints
+    prior: Prior
+    data: Data
+    truth: Array | None = None  # the tasks, where the user's own numbers fix them for all runs
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def seed(self) -> draws.Word:
+        return draws.root(self.scenario.seed)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Each agent's first coordinate, and the end of the last."""
+        return self.constraints.first_unit.astype(np.int64) * self.constraints.copies
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Each agent's dimension."""
+        return np.diff(self.starts)
+
+    def coordinates(self, agents: Array | list[int]) -> Array:
+        """Return the coordinates of these agents, joined."""
+        return spans(self.starts[agents], self.sizes[agents])
+
+    def tasks(self, runs: Array) -> Array:
+        """Return w° in these runs, with shape (coordinates, runs)."""
+        if self.truth is not None:
+            return np.repeat(self.truth[:, None], len(runs), axis=1)
+        return self.prior.mean[:, None] + self.prior.deviations(self.seed, draws.TASK, runs)
+
+    def twin(self) -> Self:
+        """Return the model on which leakage is measured. An attack needs tasks that vary, so these follow the prior."""
+        return self if self.truth is None else replace(self, truth=None)
+
+    def scores(self, estimates: Array, tasks: Array) -> dict[str, Array]:
+        """Return this kind of task's own figures for the final estimates, with the runs on their last axis."""
+        return {}
+
+    def axes(self, score: str) -> dict[str, list[str]]:
+        """Return the names and labels of the other axes of one of those figures."""
+        return {}

@@ -1,0 +1,143 @@
+"""Regression tasks with Gaussian regressors: the model of Wang et al."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from netsim.core import draws
+from netsim.core.errors import InputError
+from netsim.core.kernel import Array
+from netsim.model import constraints, data, prior
+from netsim.model.base import Model
+from netsim.model.conditioning import NullSpace
+from netsim.model.network import Network, network_of
+from netsim.scenario.fields import depth
+from netsim.scenario.schema import Scenario
+from netsim.scenario.tasks import Regression
+
+
+def build(scenario: Scenario, task: Regression) -> Model:
+    """Return the model of a scenario with `kind = "regression"`."""
+    if scenario.constraint and task.relation:
+        raise InputError(f'task.relation is "{task.relation}", but constraints are listed too; keep one of the two.')
+    for own, plain in ("regressor_covariance", "regressor_variance"), ("prior_covariance", "prior_variance"):
+        if getattr(task, own) is not None and getattr(task, plain) != Regression.model_fields[plain].default:
+            raise InputError(f"task has both {own} and {plain}; keep one.")
+    network = network_of(scenario)
+    sizes = _sizes(scenario, task, network)
+    if scenario.constraint:
+        relations = constraints.listed(scenario.constraint, network, sizes)
+        space = NullSpace(relations, task.prior_variance**0.5)
+        mean = space.nearest(np.zeros((space.shape[0], relations.copies))).ravel()
+        belief = prior.Prior(mean, space, relations.owners, space.blocks(relations.owners))
+    else:
+        relations, belief = _related(scenario.seed, task, network, sizes)
+    if task.prior_mean is not None or task.prior_covariance is not None:
+        belief = _own_prior(task, network, sizes, relations, belief)
+    return Model(scenario, network, relations, belief, _data(task, network, sizes))
+
+
+def _sizes(scenario: Scenario, task: Regression, network: Network) -> Array:
+    if task.dimension is not None:
+        return network.numbers(task.dimension, "task.dimension")
+    if task.regressor_covariance is not None:
+        return np.array([len(matrix) for matrix in _covariances(task, network)])
+    implied = {
+        name: len(coefficient[0])
+        for entry in scenario.constraint
+        for name, coefficient in zip(entry.agents, entry.coefficients, strict=False)
+        if isinstance(coefficient, list)
+    }
+    common = set(implied.values())
+    sizes = np.full(network.size, common.pop() if len(common) == 1 else 3)
+    sizes[[network.agent(name, "constraint.agents") for name in implied]] = list(implied.values())
+    return sizes
+
+
+def _related(seed: int, task: Regression, network: Network, sizes: Array) -> tuple[constraints.Constraints, prior.Prior]:
+    """Return w_k = a_k z + c_k, with one z for each component of the network."""
+    if sizes.min() != sizes.max():
+        raise InputError("task.dimension differs between agents, which a relation cannot tie; list the constraints.")
+    scales, shifts = np.ones(network.size), np.zeros(network.size)
+    if task.relation == "scaled":
+        rng = draws.generator(seed, draws.RELATION)
+        scales = rng.choice([-1, 1], network.size) * rng.uniform(0.5, 1.5, network.size)
+        shifts = rng.uniform(-1, 1, network.size)
+    agents = np.arange(network.size)
+    factor = sparse.csr_array((task.prior_variance**0.5 * scales, (agents, network.components)))
+    return constraints.related(network, sizes[0], scales, shifts), prior.from_factor(shifts.repeat(sizes), factor, agents)
+
+
+def _own_prior(
+    task: Regression, network: Network, sizes: Array, relations: constraints.Constraints, default: prior.Prior
+) -> prior.Prior:
+    """Return the user's mean and covariance, moved onto the constraints if rounding has left them slightly off."""
+    mean, factor = default.mean, None
+    if task.prior_mean is not None:
+        mean = _mean(task.prior_mean, network, sizes)
+    if task.prior_covariance is not None:
+        values, vectors = np.linalg.eigh(_symmetric(task.prior_covariance, len(mean), "task.prior_covariance"))
+        if values[0] < -1e-4 * values[-1]:
+            raise InputError(f"task.prior_covariance has the eigenvalue {values[0]:.3g}; none may be negative.")
+        factor = vectors * np.sqrt(values.clip(0))
+    if len(relations.numbers):
+        space, units = NullSpace(relations, 1.0), relations.matrix.shape[1]
+        _obeys(space, mean.reshape(units, -1), space.offset, "task.prior_mean")
+        mean = space.nearest(mean.reshape(units, -1)).ravel()
+        if factor is not None:
+            _obeys(space, (factor @ factor.T).reshape(units, -1), 0.0, "task.prior_covariance")
+            factor = (space @ factor.reshape(units, -1)).reshape(factor.shape)
+    if factor is None:
+        return prior.Prior(mean, default.factor, default.owners, default.blocks)
+    factor[abs(factor) < 1e-12 * abs(factor).max()] = 0
+    return prior.from_factor(mean, sparse.csr_array(factor), np.arange(network.size).repeat(sizes))
+
+
+def _mean(given: Any, network: Network, sizes: Array) -> Array:
+    if depth(given) == 1 and len(given) == sizes.sum():
+        return np.array(given)
+    vectors = network.each(given, "task.prior_mean", listed=depth(given) == 2)
+    for name, vector, size in zip(network.ids, vectors, sizes, strict=True):
+        if len(vector) != size:
+            raise InputError(f"task.prior_mean has {len(vector)} numbers for agent {name}; expected {size}.")
+    return np.concatenate(vectors)
+
+
+def _obeys(space: NullSpace, x: Array, offset: Array | float, key: str) -> None:
+    for row in space.broken_rows(x, offset, 1e-4):
+        raise InputError(
+            f"{key} breaks constraint {space.numbers[row] + 1} (counting from 1; a relation has one for each link). "
+            "Every task that it can draw must obey the constraints; correct it, or leave it out."
+        )
+
+
+def _symmetric(given: list[list[float]], size: int, key: str) -> Array:
+    matrix = np.array(given)
+    if matrix.shape != (size, size):
+        raise InputError(f"{key} is {len(given)} × {len(given[0])}; expected {size} × {size}.")
+    if abs(matrix - matrix.T).max() > 1e-6 * abs(matrix).max():
+        raise InputError(f"{key} is not symmetric; make it equal to its transpose.")
+    return matrix
+
+
+def _covariances(task: Regression, network: Network) -> list[Any]:
+    given = task.regressor_covariance
+    return network.each(given, "task.regressor_covariance", listed=depth(given) == 3)
+
+
+def _data(task: Regression, network: Network, sizes: Array) -> data.Data:
+    steps = network.numbers(task.step_size, "task.step_size")
+    noises = np.sqrt(network.numbers(task.noise_variance, "task.noise_variance"))
+    if task.regressor_covariance is None:
+        scales = np.sqrt(network.numbers(task.regressor_variance, "task.regressor_variance"))
+        return data.assemble(data.GAUSSIAN, steps, noises, scales=scales)
+    roots = []
+    for name, given, size in zip(network.ids, _covariances(task, network), sizes, strict=True):
+        key = f"task.regressor_covariance of agent {name}"
+        values, vectors = np.linalg.eigh(_symmetric(given, size, key))
+        if values[0] < -1e-9 * values[-1]:
+            raise InputError(f"{key} has the eigenvalue {values[0]:.3g}; none may be negative.")
+        # Cholesky's method refuses a singular covariance, such as that of two identical features; QR does not.
+        roots.append(np.linalg.qr((vectors * np.sqrt(values.clip(0))).T, mode="r").T)
+    return data.assemble(data.GAUSSIAN, steps, noises, roots)
