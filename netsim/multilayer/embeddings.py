@@ -4,9 +4,15 @@ import numpy as np
 import scipy.linalg
 from scipy.special import expit
 
-from netsim.multilayer.tensors import Estimate, dominant_eigenpairs, gram, left_vectors, project, top_eigenpairs
-
-_LARGEST_DENSE = 200  # nodes up to which a full eigendecomposition of every layer is quick
+from netsim.multilayer.tensors import (
+    LARGEST_DENSE,
+    Estimate,
+    dominant_eigenpairs,
+    gram,
+    left_vectors,
+    project,
+    top_eigenpairs,
+)
 
 
 def sase(A: np.ndarray, d: int) -> Estimate:
@@ -25,7 +31,7 @@ def uase(A: np.ndarray, d: int) -> Estimate:
 
 def mase(A: np.ndarray, d: int) -> Estimate:
     """Embed each layer, and project all on the subspace that the embeddings share (Arroyo et al.)."""
-    if len(A) <= _LARGEST_DENSE:
+    if len(A) <= LARGEST_DENSE:
         pairs = [dominant_eigenpairs(layer, d) for layer in _layers(A)]
     else:
         start = np.random.default_rng(0).standard_normal((len(A), d + 12), dtype=np.float32)

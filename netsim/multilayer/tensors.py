@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+LARGEST_DENSE = 200  # nodes up to which HOOI and MASE can afford exact eigenvectors
+
 
 class Estimate(NamedTuple):
     """Edge probabilities (n1, n2, layer), and the factors behind them. The first factor has a row for each node."""
@@ -62,9 +64,14 @@ def project(A: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
     """Return A ×_k U_k U_kᵀ over the leading modes, by way of the small core."""
     for mode, U in enumerate(factors):
         A = multiply(A, U.T, mode)
+    return expand(A, factors)
+
+
+def expand(core: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
+    """Return core ×_k U_k over the leading modes."""
     for mode in reversed(range(len(factors))):
-        A = multiply(A, factors[mode], mode)
-    return A
+        core = multiply(core, factors[mode], mode)
+    return core
 
 
 def top_eigenpairs(G: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,10 +91,11 @@ def dominant_eigenpairs(M: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarra
 
 
 def left_vectors(M: np.ndarray, rank: int) -> np.ndarray:
-    """Return the top left singular vectors."""
-    if rank <= M.shape[1] < M.shape[0]:
-        return np.linalg.svd(M, full_matrices=False)[0][:, :rank]
-    return top_eigenpairs(M @ M.T, rank)[1]
+    """Return the top left singular vectors, by way of the smaller Gram matrix."""
+    X = M.astype(float, copy=False)
+    if rank <= X.shape[1] < X.shape[0]:
+        return np.linalg.qr(X @ top_eigenpairs(X.T @ X, rank)[1])[0].astype(M.dtype)
+    return top_eigenpairs(X @ X.T, rank)[1].astype(M.dtype)
 
 
 def hpca(G: np.ndarray, rank: int) -> np.ndarray:
