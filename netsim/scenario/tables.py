@@ -81,6 +81,12 @@ class Table:
         values = self.cells[:, column]
         if (empty := values == "").any():
             raise self.error(int(empty.argmax()), column, "is empty. Fill it in, or delete the row.")
+        # Unless ids such as 1.5 are in use, 12.0 is a 12 that went through floating point, and would not match 12.
+        joined = "\n".join(values)
+        points = re.findall(r"^\d+\.\d+(?:e\+\d\d)?$", joined, re.MULTILINE) if "." in joined else []
+        if points and all(float(text).is_integer() for text in points):
+            cure = f"is an id with decimals. Write it as {float(points[0]):.0f}."
+            raise self.error(int((values == points[0]).argmax()), column, cure)
         return values
 
     def numbers(self, column: int, missing: Collection[str] = (), cure: str = "Correct it.") -> np.ndarray:
@@ -142,7 +148,8 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}: line {line} holds a NUL character, so this is not plain text. {cure}")
-    return text
+    # macOS and Windows store an accent differently, and ids must match across files.
+    return unicodedata.normalize("NFC", text)
 
 
 def read_table(path: Path, known: Collection[str] = (), *, headed: bool = False) -> Table:
