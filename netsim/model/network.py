@@ -1,7 +1,6 @@
 """The graph, as sorted ids and arrays of links."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, combinations
@@ -14,12 +13,11 @@ from scipy.sparse import csgraph
 
 from netsim.core import draws
 from netsim.core.errors import InputError, listing, suggest, within
+from netsim.core.ids import in_order
 from netsim.core.kernel import Array
 from netsim.scenario import limits
 from netsim.scenario.generators import generate
 from netsim.scenario.schema import Scenario
-
-_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 
 
 @dataclass(eq=False)
@@ -90,7 +88,9 @@ class Network:
         a, b = (self.agent(name, key) for name in pair)
         if b not in self.neighbours(a):
             near = listing(self.ids[k] for k in self.neighbours(a)) or "none"
-            raise InputError(f"{key} names {pair[0]} and {pair[1]}, who are not linked. Neighbours of {pair[0]}: {near}.")
+            raise InputError(
+                f"{key} names {pair[0]} and {pair[1]}, who are not linked. Neighbours of {pair[0]}: {near}."
+            )
         there, back = (self.first[k] + np.searchsorted(self.neighbours(k), other) for k, other in ((b, a), (a, b)))
         return int(there), int(back)
 
@@ -114,12 +114,6 @@ class Network:
 
     def summary(self) -> dict[str, int]:
         return {"agents": self.size, "links": len(self.senders) // 2, "components": int(self.components.max()) + 1}
-
-
-def in_order(ids: Iterable[object]) -> list[str]:
-    """Return distinct ids as text: numbers first, by value, and then names."""
-    texts = {str(name) for name in ids}
-    return sorted(texts, key=lambda text: (0, float(text), text) if _NUMBER.fullmatch(text) else (1, 0, text))
 
 
 def from_pairs(ids: list[str], pairs: Array) -> Network:
