@@ -1,5 +1,6 @@
 """Each agent's own measurements, from one table or many."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,14 @@ def read_records(
             origin[agent] = path
 
     records = Records({}, {}, {})
+    spellings: dict[str, str] = {}
     for agent, blocks in parts.items():
+        # A slip of the keyboard would split one agent's rows between two.
+        twin = spellings.setdefault(unicodedata.normalize("NFKC", agent).casefold().rstrip("."), agent)
+        if twin != agent:
+            raise InputError(
+                f"{origin[agent]}: are {twin!r} and {agent!r} one agent? Spell them alike, or further apart."
+            )
         values = np.concatenate(blocks)
         gaps = np.isnan(values)
         complete = values[~gaps.any(axis=1)]

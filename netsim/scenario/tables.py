@@ -22,7 +22,16 @@ Row = tuple[str, ...]
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS_OR_DECIMAL = re.compile(r"^[-+]?[1-9]\d{0,2}([.,])\d{3}$", re.MULTILINE)
 _DECIMAL = re.compile(r"^[-+]?(?![1-9]\d{0,2}[.,]\d{3}$)\d*([.,])\d+(?:[eE][-+]?\d+)?$", re.MULTILINE)
-_NOT_A_ROW = re.compile(r"^[ \t]*(#|% |```|sep=.$).*", re.MULTILINE)
+_SHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?])"
+_NOT_A_ROW = re.compile(rf"^[ \t]*(?!{_SHEET_ERROR})(#|% |```|sep=.$).*", re.MULTILINE)
+_NOT_AN_ID = {
+    r"": "is empty. Fill it in, or delete the row.",
+    rf"[-?]+|{_SHEET_ERROR}": "is not an id. Correct it, or delete the row.",
+    r"(?i:(grand )?totals?:?)": "looks like a row of totals. Delete the row, or choose another id.",
+    r"(?s:.*[\x00-\x1f].*)": "holds a control character. Take it out.",
+    r"[０-９]+": "is in full-width digits. Write it in ordinary ones.",
+    r"\d[.,]?\d*[eE]\+\d+": "is an id in exponent form. Write all its digits.",
+}
 # A comment, or the attributes that networkx's write_edgelist appends.
 _LINE_TAIL = re.compile(r"[ \t](# .*|\{.*\})$", re.MULTILINE)
 
@@ -79,14 +88,14 @@ class Table:
     def ids(self, column: int) -> np.ndarray:
         """Return a column as text, so that 007 and NA stay what they are. No cell may be empty."""
         values = self.cells[:, column]
-        if (empty := values == "").any():
-            raise self.error(int(empty.argmax()), column, "is empty. Fill it in, or delete the row.")
+        distinct = pd.unique(values)
+        faults = _NOT_AN_ID
         # Unless ids such as 1.5 are in use, 12.0 is a 12 that went through floating point, and would not match 12.
-        joined = "\n".join(values)
-        points = re.findall(r"^\d+\.\d+(?:e\+\d\d)?$", joined, re.MULTILINE) if "." in joined else []
-        if points and all(float(text).is_integer() for text in points):
-            cure = f"is an id with decimals. Write it as {float(points[0]):.0f}."
-            raise self.error(int((values == points[0]).argmax()), column, cure)
+        if not any(re.fullmatch(r"\d+\.\d*[1-9]\d*", text) for text in distinct if "." in text):
+            faults = faults | {r"\d+\.0+": "is an id with decimals. Write it as a whole number."}
+        if (text := next(filter(re.compile("|".join(faults)).fullmatch, distinct), None)) is not None:
+            problem = next(problem for pattern, problem in faults.items() if re.fullmatch(pattern, text))
+            raise self.error(int((values == text).argmax()), column, problem)
         return values
 
     def numbers(self, column: int, missing: Collection[str] = (), cure: str = "Correct it.") -> np.ndarray:
@@ -148,8 +157,8 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}: line {line} holds a NUL character, so this is not plain text. {cure}")
-    # macOS and Windows store an accent differently, and ids must match across files.
-    return unicodedata.normalize("NFC", text)
+    # Ids that look alike must match, however an accent or a space is stored.
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def read_table(path: Path, known: Collection[str] = (), *, headed: bool = False) -> Table:
@@ -192,16 +201,15 @@ def read_table(path: Path, known: Collection[str] = (), *, headed: bool = False)
 
 
 def _separator(text: str) -> str:
-    """Return the first of tab, semicolon and comma that is on most lines; else a space."""
+    """Return whichever of tab, semicolon and comma is on most lines, or a space if that is not over half of them."""
     sample = [_LINE_TAIL.sub("", line) for line in text.lstrip().split("\n", SAMPLE)[:SAMPLE]]
     sample = [re.sub(r'"[^"]*"', "q", line).strip(" ") for line in sample if line.strip() not in ("", "EOF")]
-    for separator in "\t;,":
-        found = [line for line in sample if separator in line]
-        if 2 * len(found) > len(sample) or (found and separator in sample[-1] and len(sample) <= 2):
-            words = [line.split() for line in found]
-            decimal_commas = all(len(row) > 2 and all(is_number(w) for w in row if "," in w) for row in words)
-            return " " if separator == "," and decimal_commas else separator
-    return " "
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in sample))
+    found = [line.split() for line in sample if separator in line]
+    # In `a b 0,5` the commas are decimal marks.
+    if separator == "," and all(len(row) > 2 and all(is_number(w) for w in row if "," in w) for row in found):
+        return " "
+    return separator if 2 * len(found) > len(sample) or (len(sample) == 2 and separator in sample[1]) else " "
 
 
 def _split(text: str, separator: str) -> tuple[list[Row], list[int]]:
@@ -239,7 +247,10 @@ def _start(rows: list[Row], lines: list[int], width: int, known: Collection[str]
 
     folded = {fold(name) for name in known}
     for i, row in enumerate(rows[:TOP]):
-        if sum(fold(cell) in folded for cell in row) >= 2 and (headed or not is_data(row)):
+        named = [cell for cell in row if fold(cell) in folded]
+        # A node may be called source, and `u v` may be an edge.
+        could_be_ids = all(len(cell) == 1 for cell in named)
+        if len(named) >= 2 and (headed or not any(map(is_data, rows[: i + could_be_ids]))):
             return i, True
 
     def is_title(row: Row) -> bool:
@@ -265,9 +276,9 @@ def _start(rows: list[Row], lines: list[int], width: int, known: Collection[str]
 
 
 def _refuse_hidden_rows(text: str, separator: str, width: int, start: int) -> None:
-    """Refuse a line such as `#N/A,3,4` inside the table, which would be lost as a comment."""
+    """Refuse a line such as `#2,3,4` inside the table, which would be lost as a comment."""
     for number, line in enumerate(text.split("\n")[start:], start + 1):
-        if re.match(r"#[^\s#]", line) and line.count(separator) >= width - 1:
+        if re.match(rf"(?!{_SHEET_ERROR})#[^\s#]", line) and line.count(separator) >= width - 1:
             raise InputError(
                 f"line {number}: {line!r:.60} could be a comment or a row. "
                 "Put a space after the # of a comment, or quotes round a value that starts with #."

@@ -100,7 +100,8 @@ def _read_gml(path: Path) -> nx.Graph:
 def _read_json(path: Path) -> nx.Graph:
     text = read_text(path)
     try:
-        data = json.loads(text)
+        # The id 12.0 is the id 12.
+        data = json.loads(text, parse_float=lambda word: int(x) if (x := float(word)).is_integer() else x)
     except (ValueError, RecursionError) as error:
         raise InputError(f"cannot be read as JSON: {error}. {FORMATS}") from None
     try:

@@ -42,6 +42,7 @@ def test_a_mark_for_gaps_must_be_named(write, missing):
     ("text", "options", "message"),
     [
         ("site,x,y\n1,NA,2\n2,1,2\n", {}, r"agent 1 has a gap \(1 in x\)"),
+        ("site,x,y\nNorth,1,2\nNORTH,1,2\n", {}, "'North' and 'NORTH' one agent"),
         ("site,x,y\n,1,2\n", {}, "line 2, column site: '' is empty"),
         ("site,x,y\n1,1,2\n1,3\n", {}, "line 3 has 2 value"),
         ("site,x,y\n,m,kg\n1,1,2\n", {}, "line 2, column x: 'm'"),

@@ -35,6 +35,9 @@ def test_every_way_of_saving_gives_the_same_table(write, text, headed):
         ("1 2\n2 3\n", (), ["1", "2"]),
         ("1 2\n", (), ["1", "2"]),
         ("a,b\nb,c\n", (), ["a", "b"]),
+        ("a,b\nb,c\nid,x\n", (), ["a", "b"]),
+        ("id,x\nid,a\na,b\n", ("id", "x"), ["id", "a"]),
+        ("id,x,tags\n1,2,a;b\n2,3,a;b\n", ("id", "x", "tags"), ["1", "2", "a;b"]),
         ("a,b,1\nc,d,2\n", (), ["a", "b", "1"]),
         ("My links\n1,2\n2,3\n", (), ["1", "2"]),
         ("All of my links\n\n1 2\n2 3\n", (), ["1", "2"]),
@@ -45,7 +48,7 @@ def test_every_way_of_saving_gives_the_same_table(write, text, headed):
     ],
 )
 def test_a_header_is_told_from_data(write, text, names, first):
-    table = read_table(write(text))
+    table = read_table(write(text), ["id", "x"])
     assert (table.names, list(table.cells[0])) == (names, first)
 
 
@@ -60,7 +63,7 @@ def test_a_header_is_told_from_data(write, text, names, first):
         ("Person,Friend\nAnn,Bob\nBob,Cy\n", "line 1 .* header or a row"),
         ("Network 2013\n1 2\n2 3\n", "line 1 .* header or a row"),
         ('id,x\n"a,1\nb,2\n', "line 2.*quotes"),
-        ("id,x\n1,2\n#N/A,3\n", "line 3: '#N/A,3' could be a comment or a row"),
+        ("id,x\n1,2\n#2,3\n", "line 3: '#2,3' could be a comment or a row"),
         ("id,x\né,1\n".encode("cp1252"), "line 2.*UTF-8"),
         ("id,x\n1,1\n".encode("utf-16-le"), "NUL.*UTF-8"),
         ('id,x\n"two\nlines",1\n\n# remark\nb,mq\n', "line 6, column x: 'mq' is not a number"),
@@ -83,6 +86,17 @@ def test_faults_are_named(write, text, message):
 @pytest.mark.parametrize("text", ["id,x\na,1.234\n", "id;x\na;1,234\nb;0,5\n", "id;x;y\na;1.234;0.5\n"])
 def test_other_numbers_settle_the_decimal_mark(write, text):
     assert read_table(write(text)).numbers(1)[0] == 1.234
+
+
+@pytest.mark.parametrize("text", ["", "-", "#N/A", "#REF!", "Total", "\x1b[32ma", "12.0", "1.2E+11", "１２"])
+def test_what_cannot_be_an_id_is_refused(write, text):
+    with pytest.raises(InputError, match="line 3, column id"):
+        read_table(write(f"id,x\n1,2\n{text},3\n"), headed=True).ids(0)
+
+
+def test_ids_that_look_alike_match(write):
+    table = read_table(write("id,x\nLe Pre\u0301,1\nLe\xa0Pr\xe9,2\n"), headed=True)
+    assert set(table.ids(0)) == {"Le Pré"}
 
 
 def test_marks_of_gaps_become_nan(write):

@@ -38,7 +38,7 @@ ONE_GRAPH = {
 } | {
     f"{key}.json": json.dumps(
         {
-            "nodes": [{"id": 1, "name": "Nîmes", "pos": [4, 43.5]}, {"id": "2"}, {"id": 10}, {"id": 11}],
+            "nodes": [{"id": 1, "name": "Nîmes", "pos": [4, 43.5]}, {"id": "2"}, {"id": 10.0}, {"id": 11}],
             key: [{"source": u, "target": v} for u, v in EDGES],
         }
     )
@@ -123,7 +123,7 @@ def test_other_formats_are_refused_with_the_list(write, name, text):
         ("a.graphml", graphml('<node id="1"/></graph><graph><node id="2"/>'), "second or a nested graph"),
         ("a.json", '{"nodes": [], "links": []}', "no nodes"),
         ("a.csv", "source,target\n1,2\n3,\n", "line 3, column target: '' is empty"),
-        ("a.csv", "source,target\n1,2.0\n2,3.0\n", "line 2.*Write it as 2"),
+        ("a.csv", "source,target\n1,2.0\n2,3.0\n", "line 2.*whole number"),
         ("a.csv", "source,target,weight\n1,2,1\n1,3,0\n", "line 3.*may mean no link"),
     ],
 )
