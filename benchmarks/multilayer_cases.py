@@ -149,8 +149,7 @@ def case_c(seeds=20):
         for seed in range(seeds):
             stream = list(ml.ar1_msbm(GROUPS, appear, VANISH, 201, seed=seed))
             z = ml.Learner(3).extend(stream[:21]).labels()
-            # A window that next to never rejects stays at its longest.
-            trackers = [ml.AdaptiveWindow(z), *(ml.AdaptiveWindow(z, level=1e-300, longest=w) for w in (8, 32, 200))]
+            trackers = [ml.AdaptiveWindow(z), *(ml.AdaptiveWindow(z, level=0, longest=w) for w in (8, 32, 200))]
             for t, A in enumerate(stream):
                 for tracker in trackers:
                     tracker.update(A)

@@ -79,13 +79,13 @@ def find_changes(
 
 
 def _remembers(Z: np.ndarray) -> bool:
-    """Test, at level 0.001, whether snapshots differ less one step apart than three steps apart."""
+    """Test, at level 1e-5, whether snapshots differ less one step apart than three steps apart."""
 
     def distance(s: int, t: int) -> float:
         return float(np.square(np.subtract(Z[s], Z[t], dtype=float)).sum())
 
     gaps = np.array([distance(t, t + 3) - distance(t + 1, t + 2) for t in range(len(Z) - 3)])
-    return bool(gaps.mean() > stdtrit(len(gaps) - 1, 0.999) * gaps.std(ddof=1) / np.sqrt(len(gaps)))
+    return bool(gaps.mean() > stdtrit(len(gaps) - 1, 1 - 1e-5) * gaps.std(ddof=1) / np.sqrt(len(gaps)))
 
 
 def _cusum_scan(Z: np.ndarray, flips: Flips) -> Scan:
@@ -113,11 +113,14 @@ def _cusum_scan(Z: np.ndarray, flips: Flips) -> Scan:
 
 def _block_tables(Z: np.ndarray, communities: int) -> np.ndarray:
     """Return the table of each transition, pooled over groups that are learnt from the whole stream."""
-    if Z.shape[1] != Z.shape[2] or not all(((A == 0) | (A == 1)).all() for A in Z):
+    if not all(((A == 0) | (A == 1)).all() for A in Z):
         raise InputError(
-            "the snapshots depend on each other, and the offline test for that needs binary ones of shape "
-            "(n, n, layer). Watch the stream online, or keep only snapshots far enough apart to be independent."
+            "the snapshots depend on each other, and the test for such streams needs entries of 0 or 1. Give the "
+            "snapshots before any debiasing, or keep only those far enough apart to be independent."
         )
+    if Z.shape[1] != Z.shape[2]:  # make one graph of a bipartite network's rows and columns
+        Z = np.pad(Z != 0, ((0, 0), (0, Z.shape[2]), (Z.shape[1], 0), (0, 0)))
+        Z = Z | Z.swapaxes(1, 2)
     labels = Learner(communities).extend(Z).labels()
     return np.stack([block_table(step_counts(a != 0, b != 0), 1, labels, communities) for a, b in pairwise(Z)])
 

@@ -16,13 +16,16 @@ from netsim.multilayer.transitions import Rates, block_table, deviance, overdisp
 class AdaptiveWindow:
     """Chooses `window`, a number of transitions up to `longest`, anew at each undirected snapshot.
 
-    `level` is the chance, at each step, of shortening the window when nothing has changed.
+    `level` is the chance, at each step, of shortening the window when nothing has changed. At 0 it is fixed.
     """
 
     def __init__(
         self, labels: ArrayLike, *, level: float = 0.01, flips: Flips = NO_FLIPS, longest: int = 10_000
     ) -> None:
-        check_level(level)
+        if level:
+            check_level(level)
+        if longest < 1:
+            raise InputError(f"longest is {longest}; expected 1 or more transitions.")
         self.labels, self.level, self.flips, self.longest = np.asarray(labels), level, flips, longest
         self._totals: deque[np.ndarray] = deque()  # running block tables, so that a window is one subtraction
         self._last: np.ndarray | None = None
