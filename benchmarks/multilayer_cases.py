@@ -189,7 +189,9 @@ def case_d(trainings=4, simulations=99, streams=200):
     ]
     yield Row("missed changes", alarms.count(None), high=0)
     yield Row("delay", np.mean([alarm.time - 20 for alarm in alarms if alarm and alarm.time > 20]), high=5)
-    yield Row("false alarms, edges that copy", false_alarms([threshold(0.5)], streams // 2, 0.5), high=0.12)
+    raised = threshold(0.5)
+    yield near("threshold, edges that copy", raised, 3.40, 0.1)
+    yield Row("false alarms, edges that copy", false_alarms([raised], streams // 2, 0.5), high=0.12)
 
 
 def case_e(seeds=10):

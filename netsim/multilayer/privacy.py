@@ -43,11 +43,14 @@ class Flips:
     def apply(
         self, snapshot: ArrayLike, *, directed: bool = False, loops: bool = False, seed: Seed = None
     ) -> np.ndarray:
-        """Return a jittered snapshot. An undirected pair flips as one, or its two entries would spend ε twice."""
+        """Return a jittered snapshot. An undirected pair flips as one, or its two entries would spend ε twice.
+
+        Along a stream, pass one generator as `seed`: a number would repeat the same flips in each snapshot.
+        """
         A = as_edges(as_tensor(snapshot, "snapshot"), "snapshot")
         if not directed and not is_undirected(A):
             raise InputError("the snapshot is not symmetric. Pass directed=True if that is meant.")
-        shown = toss(np.where(A, 1 - self.drop, self.add), directed, loops, np.random.default_rng(seed))
+        shown = toss(np.where(A, 1 - self.drop, self.add), directed, loops, noise_source(seed))
         return shown.reshape(np.shape(snapshot))
 
     def debias(self, released: ArrayLike) -> np.ndarray:
@@ -64,7 +67,7 @@ def privatize_nodes(snapshot: ArrayLike, epsilon: float, *, seed: Seed = None) -
     This is for bipartite networks in which a row belongs to one user. In a one-mode graph a node's edges also sit
     in the other nodes' rows, so it does not protect the node.
     """
-    A, rng = as_edges(as_tensor(snapshot, "snapshot"), "snapshot"), np.random.default_rng(seed)
+    A, rng = as_edges(as_tensor(snapshot, "snapshot"), "snapshot"), noise_source(seed)
     q, n, d = _lie_probability(epsilon), len(A), A[0].size
     D = d | 1  # an odd length leaves no ties
     v, z = rng.choice([-1, 1], (2, n, D))
@@ -72,6 +75,11 @@ def privatize_nodes(snapshot: ArrayLike, epsilon: float, *, seed: Seed = None) -
     z *= np.sign((z * v).sum(axis=1, keepdims=True)) * np.where(rng.random((n, 1)) < q, -1, 1)
     B = np.exp((D - 1) * np.log(2) - gammaln(D) + 2 * gammaln((D + 1) / 2)) / np.tanh(epsilon / 2)
     return ((1 + B * z[:, :d]) / 2).reshape(np.shape(snapshot))
+
+
+def noise_source(seed: Seed) -> np.random.Generator:
+    """Return a generator whose draws differ from those of a model with the same seed, or noise would follow data."""
+    return np.random.default_rng([seed, 0x9E3779B9] if isinstance(seed, int | np.integer) else seed)
 
 
 def _lie_probability(epsilon: float) -> float:

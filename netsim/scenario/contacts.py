@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from netsim.core.errors import InputError, listing, suggest, within
-from netsim.core.ids import in_order
+from netsim.core.ids import in_order, lookalikes
 from netsim.scenario.limits import refuse_above
 from netsim.scenario.tables import Table, fold, is_number, read_table, read_text
 
@@ -60,18 +60,23 @@ def read_contacts(
 
     `columns` gives each column's role: time, node, layer or skip. Bins with no contact go, unless `keep_empty`.
     """
+    notes: list[str] = []
     with within(path):
         if path.suffix.lower() == ".mpx":
             rows, nodes = _mpx_edges(_mpx_sections(path), directed)
         else:
-            rows, nodes = _table_edges(read_table(path, _ROLE), columns, directed), []
-        notes: list[str] = []
+            rows, nodes = _table_edges(read_table(path, _ROLE), columns, directed, notes), []
         snapshot, times = _bins(rows, width, keep_empty, notes)
         nodes, layers = in_order({*nodes, *rows.source, *rows.target}), in_order(set(rows.layer))
+        for names in (nodes, layers):
+            if twins := lookalikes(names):
+                notes.append(f"{twins[0]!r} and {twins[1]!r} are kept apart. If they are one, spell them alike.")
         i, j = (pd.Index(nodes).get_indexer(rows[end]) for end in ("source", "target"))
         edges = np.column_stack([snapshot, i, j, pd.Index(layers).get_indexer(rows.layer)])
         if (i == j).all():
-            raise InputError("no row links two different nodes. Check the order of the columns.")
+            raise InputError(
+                "no row links two different nodes. Check that the file is whole, and its columns in order."
+            )
         if loops := (i == j).sum():
             notes.append(f"Dropped {loops:,} contacts of a node with itself.")
         edges = np.vstack([edges[i != j], edges[(i != j) & ~rows.directed.to_numpy()][:, [0, 2, 1, 3]]])
@@ -94,8 +99,8 @@ def read_groups(path: Path) -> dict[str, str]:
         return {node: group for node, group in groups.items() if group}
 
 
-def _table_edges(table: Table, columns: Sequence[str] | None, directed: bool) -> pd.DataFrame:
-    roles = list(columns) if columns else _roles(table)
+def _table_edges(table: Table, columns: Sequence[str] | None, directed: bool, notes: list[str]) -> pd.DataFrame:
+    roles = list(columns) if columns else _roles(table, notes)
     for role in set(roles) - {*_NAMES, "skip"}:
         raise InputError(f"--columns has {role!r}. {suggest(role, [*_NAMES, 'skip'])}")
     if len(roles) != table.width or roles.count("node") != 2 or max(map(roles.count, ("time", "layer"))) > 1:
@@ -107,32 +112,40 @@ def _table_edges(table: Table, columns: Sequence[str] | None, directed: bool) ->
     rows = pd.DataFrame({"source": source, "target": target, "directed": directed}).astype({"directed": bool})
     rows["layer"] = table.ids(roles.index("layer")) if "layer" in roles else "0"
     if "time" in roles:
-        rows["time"] = _times(table, roles.index("time"))
+        rows["time"] = _times(table, roles.index("time"), notes)
     return rows
 
 
-def _roles(table: Table) -> list[str]:
+def _roles(table: Table, notes: list[str]) -> list[str]:
     """Take roles from the header, or else from the usual order: time, node, node, layer."""
     if not table.names:
-        return ["node", "node"] if table.width == 2 else ["time", "node", "node", "layer"][: table.width]
+        roles = ["node", "node"] if table.width == 2 else ["time", "node", "node", "layer"][: table.width]
+        values = [set(column) for column in table.cells.T]
+        # In node, node, layer it is the first two columns that have most values in common.
+        if table.width == 3 and len(values[0] & values[1]) > 2 * len(values[1] & values[2]):
+            notes.append(
+                "The columns were read as time,node,node. If the first is a node, use --columns node,node,layer."
+            )
+        return roles
     roles = [_ROLE.get(fold(name), "") for name in table.names]
     # Nodes go by many names. Any other unknown column could be a weight, which must not pass for a layer.
     if roles.count("") + roles.count("node") == 2:
         return [role or "node" for role in roles]
     if unknown := [name for name, role in zip(table.names, roles, strict=True) if not role]:
-        raise InputError(f"netsim cannot tell what to do with the columns {listing(map(repr, unknown))}. {_NAME_THEM}")
-    return roles
+        notes.append(f"Skipped the columns {listing(map(repr, unknown))}. --columns can give them a role.")
+    return [role or "skip" for role in roles]
 
 
-def _times(table: Table, column: int) -> np.ndarray:
+def _times(table: Table, column: int, notes: list[str]) -> np.ndarray:
     """Return numbers as they are, and ISO dates as seconds since 1970 in UTC."""
-    cells = table.ids(column)
+    cells = table.cells[:, column]
     cure = "Write times as numbers or like 2024-03-31 14:05. For a table with no times, use --columns node,node,layer."
     if is_number(cells[0]) or cells[0][4:5] != "-":
         return table.numbers(column, cure=cure)
     dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
     if dates.hasnans:
         raise table.error(int(dates.isna().argmax()), column, f"is not a date. {cure}")
+    notes.append("Dates are counted in seconds since 1970, UTC.")
     return (dates - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
 
 

@@ -1,6 +1,5 @@
 """Each agent's own measurements, from one table or many."""
 
-import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from netsim.core.errors import InputError, listing
+from netsim.core.ids import lookalikes
 from netsim.scenario.tables import read_table
 
 # What spreadsheets, R and pandas write for a gap. These apply to numbers only: an agent may be called NA.
@@ -45,14 +45,10 @@ def read_records(
             origin[agent] = path
 
     records = Records({}, {}, {})
-    spellings: dict[str, str] = {}
+    if twins := lookalikes(parts):  # a slip of the keyboard would split one agent's rows between two
+        twin, agent = twins
+        raise InputError(f"{origin[agent]}: are {twin!r} and {agent!r} one agent? Spell them alike, or further apart.")
     for agent, blocks in parts.items():
-        # A slip of the keyboard would split one agent's rows between two.
-        twin = spellings.setdefault(unicodedata.normalize("NFKC", agent).casefold().rstrip("."), agent)
-        if twin != agent:
-            raise InputError(
-                f"{origin[agent]}: are {twin!r} and {agent!r} one agent? Spell them alike, or further apart."
-            )
         values = np.concatenate(blocks)
         gaps = np.isnan(values)
         complete = values[~gaps.any(axis=1)]

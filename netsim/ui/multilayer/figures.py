@@ -23,9 +23,11 @@ def draw_layers(path: Path, rows: dict[str, np.ndarray], layers: list[str], labe
             order = np.argsort(labels, kind="stable")
             tensor = tensor[order][:, order] if tensor.shape[0] == tensor.shape[1] else tensor[order]
         values = np.ma.masked_invalid(tensor[:, :, :shown].astype(float))
-        low, high = min(values.filled(0).min(), 0), values.filled(0).max() or 1
+        positive = values.compressed()[values.compressed() > 0]
+        # A few pairs that always meet would leave the rest of a sparse network white.
+        low, high = values.filled(0).min(), np.quantile(positive, 1 if by_group else 0.98) if positive.size else 1
         for k, ax in enumerate(axes):
-            image = ax.imshow(values[:, :, k], cmap="Blues", vmin=low, vmax=high, aspect="auto")
+            image = ax.imshow(values[:, :, k], cmap="Blues", vmin=min(low, 0), vmax=high, aspect="auto")
             ax.set_facecolor("0.75")  # shows through where a rate is unknown
             for axis in (ax.xaxis, ax.yaxis):
                 axis.set_major_locator(MaxNLocator(8 if by_group else 4, integer=True, min_n_ticks=1))
@@ -35,7 +37,7 @@ def draw_layers(path: Path, rows: dict[str, np.ndarray], layers: list[str], labe
                     if tensor.shape[0] == tensor.shape[1]:
                         ax.axvline(edge, color="tab:orange", linewidth=0.6)
         axes[0].set_ylabel("group" if by_group else "node" if labels is None else "node, by group")
-        figure.colorbar(image, ax=axes, label=name)
+        figure.colorbar(image, ax=axes, label=name, extend="max" if (positive > high).any() else "neither")
     for ax, layer in zip(grid[0], layers, strict=False):
         ax.set_title(f"layer {layer:.24}", fontsize="medium", parse_math=False)
     if shown < len(layers):

@@ -122,6 +122,7 @@ def privatize(
 
     from netsim import multilayer as ml
     from netsim.multilayer.checks import as_edges
+    from netsim.multilayer.privacy import noise_source
     from netsim.multilayer.tensors import is_undirected, lacks_loops
     from netsim.ui.multilayer import output, recording
 
@@ -133,7 +134,7 @@ def privatize(
     source = recording.load(file, width, columns, directed, keep_empty, timed=False)
     with within(file):
         stream = as_edges(source.array(), "entry")
-    rng, warnings = np.random.default_rng(seed), source.warnings
+    rng, warnings = noise_source(seed), source.warnings
     directed = directed or not all(map(is_undirected, stream))
 
     result: dict[str, Any] = {"unit": unit}
@@ -141,9 +142,7 @@ def privatize(
         if not directed:
             raise InputError(f"{file}: each edge is in two nodes' rows, so --unit node would not protect a node.")
         if stream.shape[1] == stream.shape[2]:
-            warnings.append(
-                "Only rows are protected. If the columns are the same nodes, the other rows give them away."
-            )
+            warnings.append("Only rows are protected: nodes that are also columns show in the other rows.")
         released = np.stack([ml.privatize_nodes(A, epsilon, seed=rng) for A in stream])
     else:
         loops = not all(map(lacks_loops, stream))

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+from netsim.core.errors import InputError
+from netsim.scenario.contacts import read_contacts, read_groups
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="contacts.txt", **options):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return read_contacts(tmp_path / name, **options)
+
+    return read
+
+
+def edges(contacts):
+    return [
+        (t, contacts.nodes[i], contacts.nodes[j], contacts.layers[layer])
+        for t, snapshot in zip(contacts.times, contacts, strict=True)
+        for i, j, layer in np.argwhere(snapshot)
+        if i < j
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5 10 2\n1.5 2 10\n7.5 1 2\n",
+        "7.5\t1\t2\r\n0.5\t10\t2\r\n",
+        "\ufeffBadge log\n\nSource;Target;Time\n10;2;0,5\n1;2;7,5\n",
+        "t,caller,callee\n0.5,10,2\n7.5E+00,1,2\n",
+        "time,i,j,remarks\n0.5,10,2,hello\n7.5,1,2,\n",
+    ],
+)
+def test_forms_of_one_table_agree(read, text):
+    contacts = read(text, width=2)
+    assert contacts.nodes == ["1", "2", "10"]
+    assert edges(contacts) == [(0, "2", "10", "0"), (6, "1", "2", "0")]
+    assert "Dropped 2 bins" in contacts.notes[-1]
+
+
+def test_bins_can_be_kept_and_do_not_slip_by_rounding(read):
+    contacts = read("0 a b\n0.3 a b\n", width=0.1, keep_empty=True)
+    assert [snapshot.any() for snapshot in contacts] == [True, False, False, True]
+
+
+def test_dates_are_binned_in_seconds(read):
+    text = "time,from,to\n2024-03-31 10:05,a,b\n2024-03-31T12:55+02:00,b,c\n2024-03-31 11:00,a,c\n"
+    assert [snapshot.sum() // 2 for snapshot in read(text, width=3600)] == [2, 1]
+
+
+def test_static_layer_tables(read):
+    expected = [(0, "a", "b", "work"), (0, "b", "c", "lunch")]
+    assert edges(read("source,target,layer\na,b,work\nb,c,lunch\n")) == expected
+    assert edges(read("work a b 1\nlunch b c 1\nwork b a 1\n", columns=["layer", "node", "node", "skip"])) == expected
+
+
+def test_direction_is_kept_on_request(read):
+    assert next(iter(read("0 a b\n0 a c\n", directed=True))).sum(axis=(1, 2)).tolist() == [2, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("0 a a\n0 a b\n", "itself"),
+        ("0 ann bob\n1 Ann bob\n", "'Ann' and 'ann'"),
+        ("time,source,target,weight\n0,a,b,3\n", "Skipped the columns 'weight'"),
+        ("1 2 1\n2 3 1\n3 4 1\n4 1 1\n", "--columns node,node,layer"),
+        ("0 a b\n1 a b\n9 a b\n", "unevenly spaced"),
+    ],
+)
+def test_doubts_are_voiced(read, text, note):
+    assert note in " ".join(read(text).notes)
+
+
+def test_mpx_keeps_lone_actors_and_the_direction_of_layers(read, tmp_path):
+    text = "#TYPE multiplex\n-- a comment\n#LAYERS\nlikes,DIRECTED\n"
+    text += "#ACTORS\na,G1\nb,G1\nz,G2\n#EDGES\na,b,likes\na,b,work\n"
+    contacts = read(text, "net.mpx")
+    assert (contacts.nodes, contacts.layers) == (["a", "b", "z"], ["likes", "work"])
+    assert np.argwhere(next(iter(contacts))).tolist() == [[0, 1, 0], [0, 1, 1], [1, 0, 1]]
+    assert read_groups(tmp_path / "net.mpx") == {"a": "G1", "b": "G1", "z": "G2"}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a b work\nb a work\n", {}, "line 1.*--columns node,node,layer"),
+        ("0 a b x y\n1 a b x y\n", {}, "--columns"),
+        ("0 a b\n", {"columns": ["time", "node", "nod"]}, "Did you mean node"),
+        ("0 a b\n1 a b\n", {"width": 0}, "above 0"),
+        ("0 a b\n1e12 a b\n", {"width": 1, "keep_empty": True}, "limit"),
+        ("a b\nb a\n", {"width": 1}, "no times"),
+        ("time,i,j\n2024-02-01,a,b\n2024-02-30,a,b\n", {}, "line 3.*not a date"),
+        ("#EDGES\na,b\n", {"name": "n.mpx"}, "line 2"),
+        ("#TYPE\nmultilayer\n#EDGES\na,x,b,y\n", {"name": "n.mpx"}, "expected multiplex"),
+    ],
+)
+def test_bad_files_name_the_cause(read, text, options, message):
+    with pytest.raises(InputError, match=message):
+        read(text, **options)
+
+
+def test_real_files_have_their_published_counts(shared):
+    aucs = read_contacts(shared / "data/contacts/aucs.mpx")
+    assert (aucs.shape, next(iter(aucs)).sum()) == ((1, 61, 61, 5), 2 * 620)
+    assert read_contacts(shared / "data/contacts/tij_InVS13.dat", width=180).shape == (108, 92, 92, 1)
