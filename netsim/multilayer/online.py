@@ -76,7 +76,7 @@ def calibrate(
     """Return a monitor whose chance of a false alarm within `horizon` snapshots is about `level`.
 
     `training` is a binary stream (time, n1, n2, layer) with no change. The threshold comes from simulated streams
-    with its edge probabilities and its lag-1 correlation in each layer. Shuffling it instead would reuse the same
+    with low-rank fits of its edge probabilities and lag-1 covariances. Shuffling it instead would reuse the same
     snapshots and forget their order, and both make the threshold too low.
     """
     order = threshold_order(level, simulations)
@@ -84,8 +84,16 @@ def calibrate(
         raise InputError(f"horizon is {horizon}; expected 2 or more snapshots to watch.")
     Z, rng = as_edges(as_stream(training, "training", 2), "training"), np.random.default_rng(seed)
     directed, loops = not all(map(is_undirected, Z)), not all(map(lacks_loops, Z))
-    P = estimate(flips.debias(Z.mean(axis=0)), ranks, loops=loops).probabilities
-    renewal = 1 - _lag_correlation(Z, P, flips, loops)
+
+    def smooth(mean: np.ndarray) -> np.ndarray:
+        fit = estimate(mean, ranks, loops=loops).probabilities
+        return fit if directed else (fit + fit.swapaxes(0, 1)) / 2
+
+    P = smooth(flips.debias(Z.mean(axis=0)))
+    # Fresh flips add nothing to this covariance. One figure a layer would hide the slowest groups' long memory.
+    residuals = (flips.debias(snapshot) - P for snapshot in Z)
+    covariance = smooth(sum((a * b for a, b in pairwise(residuals)), np.zeros_like(P)) / (len(Z) - 1))
+    renewal = 1 - (covariance / np.maximum(P * (1 - P), 1e-12)).clip(0, 0.999)
 
     peaks = []
     for _ in progress(range(simulations)):
@@ -103,11 +111,3 @@ def threshold_order(level: float, simulations: int) -> int:
     if not 0 <= order < simulations:
         raise InputError(f"level {level:g} needs simulations of {math.ceil(1 / level) - 1} or more, not {simulations}.")
     return order
-
-
-def _lag_correlation(Z: np.ndarray, P: np.ndarray, flips: Flips, loops: bool) -> np.ndarray:
-    """Return each layer's correlation between a true edge and its previous state. Fresh flips add no covariance."""
-    counted = 1 if loops else 1 - np.eye(len(P))[:, :, None]
-    residuals = (counted * (flips.debias(snapshot) - P) for snapshot in Z)
-    covariance = np.mean([(a * b).sum(axis=(0, 1)) for a, b in pairwise(residuals)], axis=0)
-    return (covariance / np.maximum((P * (1 - P)).sum(axis=(0, 1)), 1e-12)).clip(0, 0.999)

@@ -38,6 +38,7 @@ def estimate(
     import numpy as np
 
     from netsim import multilayer as ml
+    from netsim.multilayer.checks import check_count
     from netsim.multilayer.tensors import diagonal, lacks_loops
     from netsim.ui.multilayer import output, recording
 
@@ -59,6 +60,7 @@ def estimate(
         if not loops:
             diagonal(A)[:] = 0
         if ranks is None and communities:
+            check_count(communities, "--communities", len(A), "nodes")
             d = max(communities - (method == "mle"), 1)
             ranks = d, min(d, A.shape[1]), A.shape[2]
         P, factors = ml.estimate(A, ranks, method=method, loops=loops)
