@@ -40,6 +40,11 @@ def kernel(rule: Rule) -> Rule:
     return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(rule)
 
 
+def summing_kernel(rule: Rule) -> Rule:
+    """Mark a kernel whose sums may be taken in any order. Only statistics may use it: a run's path must not."""
+    return register_jitable(_nrt=False, **_OPTIONS | {"fastmath": {"reassoc", "contract"}})(rule)
+
+
 def compiled(function: Rule, **options: Any) -> Rule:
     """Compile a function that Python calls. It runs without the GIL, and is cached on disk."""
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
@@ -51,7 +56,7 @@ def compiled(function: Rule, **options: Any) -> Rule:
 
 def compiled_step(function: Rule) -> Rule:
     """Compile a function that Python calls at every event: too short to be worth releasing the GIL."""
-    return compiled(function, nogil=False, _nrt=False)
+    return compiled(function, nogil=False)
 
 
 def count(lanes: int | None) -> int:
@@ -59,7 +64,7 @@ def count(lanes: int | None) -> int:
     return 1 if lanes is None else lanes
 
 
-@overload(count, jit_options={"forceinline": True})
+@overload(count, jit_options={"forceinline": True}, strict=False)
 def _count(lanes: Any) -> Any:
     return (lambda lanes: 1) if lanes == numba.types.none else (lambda lanes: lanes)
 
@@ -86,7 +91,7 @@ def pin(value: Any) -> Pinned:
 
 def layout(**fields: DTypeLike) -> np.dtype[Any]:
     """Return the type of a table with these columns. What one event needs then lies in one cache line."""
-    return np.dtype(list(fields.items()), align=True)
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
 def table(dtype: np.dtype[Any], size: int, /, **columns: Any) -> Array:

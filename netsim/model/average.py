@@ -24,6 +24,6 @@ def build(scenario: Scenario, task: Average) -> Averaging:
     if not spread:
         raise InputError("task.values are all the same, so there is nothing to average; give a value for each agent.")
     belief = prior.from_factor(np.full(network.size, mean), spread * sparse.eye_array(network.size), agents)
-    unrelated = constraints.ties(np.zeros((0, 2), int), np.zeros((0, 2)), np.zeros((0, 1)), np.arange(network.size + 1))
+    unrelated = constraints.unrelated(np.arange(network.size + 1), 1)
     nothing = data.assemble(data.NONE, np.zeros(network.size), np.zeros(network.size))
     return Averaging(scenario, network, unrelated, belief, nothing, values)

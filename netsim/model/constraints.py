@@ -1,6 +1,7 @@
 """The linear constraints 𝒟w + b = 0 that relate the agents' tasks (Wang et al., eq. 5)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -30,13 +31,14 @@ class Constraints:
     def copies(self) -> int:
         return self.offset.shape[1]
 
-    @property
+    @cached_property
     def owners(self) -> Array:
         """The agent of each unit."""
         return np.repeat(np.arange(len(self.first_unit) - 1), np.diff(self.first_unit))
 
+    @cached_property
     def membership(self) -> sparse.csr_array:
-        """Return (agents, rows): which rows make up each 𝒟_k, namely all rows of the constraints that k is part of."""
+        """(agents, rows): which rows make up each 𝒟_k, namely all rows of the constraints that k is part of."""
         entries, count = self.matrix.tocoo(), self.numbers.max(initial=-1) + 1
         places = (self.owners[entries.col], self.numbers[entries.row])
         member = sparse.csr_array((np.ones(entries.nnz, bool), places), shape=(len(self.first_unit) - 1, count))
@@ -50,6 +52,11 @@ def ties(units: Array, coefficients: Array, offset: Array, first_unit: Array) ->
     rows = np.arange(len(units))
     matrix = sparse.csr_array((coefficients.ravel(), (rows.repeat(2), units.ravel())), shape=(len(rows), first_unit[-1]))
     return Constraints(matrix, offset, rows, first_unit)
+
+
+def unrelated(first_unit: Array, copies: int) -> Constraints:
+    """Return no constraints at all."""
+    return ties(np.zeros((0, 2), int), np.zeros((0, 2)), np.zeros((0, copies)), first_unit)
 
 
 def related(network: Network, dimension: int, scales: Array, shifts: Array) -> Constraints:

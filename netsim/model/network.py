@@ -1,6 +1,6 @@
 """The graph, as sorted ids and arrays of links."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, combinations
@@ -53,6 +53,11 @@ class Network:
     def receivers(self) -> Array:
         return np.repeat(np.arange(self.size, dtype=np.int32), self.degrees)
 
+    @cached_property
+    def reverse(self) -> Array:
+        """The link that goes the other way. Sorting the links by sender lists just these."""
+        return np.argsort(self.senders, kind="stable").astype(np.int32)
+
     @property
     def pairs(self) -> Array:
         """Each link once, as (links, 2)."""
@@ -69,6 +74,18 @@ class Network:
 
     def neighbours(self, k: int) -> Array:
         return self.senders[self.first[k] : self.first[k + 1]]
+
+    def nearest(self, agents: Iterable[int]) -> Iterator[int]:
+        """Yield these agents, then the others by their distance from them, and last those that no path reaches."""
+        queue = list(dict.fromkeys(agents))
+        seen = set(queue)
+        yield from queue
+        for k in queue:
+            new = [other for other in self.neighbours(k).tolist() if other not in seen]
+            seen.update(new)
+            queue += new
+            yield from new
+        yield from (k for k in range(self.size) if k not in seen)
 
     def find(self, senders: Any, receivers: Any) -> Array:
         """Return the directed links between agents, given by number, and −1 where there is none."""
@@ -88,11 +105,9 @@ class Network:
         a, b = (self.agent(name, key) for name in pair)
         if b not in self.neighbours(a):
             near = listing(self.ids[k] for k in self.neighbours(a)) or "none"
-            raise InputError(
-                f"{key} names {pair[0]} and {pair[1]}, who are not linked. Neighbours of {pair[0]}: {near}."
-            )
-        there, back = (self.first[k] + np.searchsorted(self.neighbours(k), other) for k, other in ((b, a), (a, b)))
-        return int(there), int(back)
+            raise InputError(f"{key} names {pair[0]} and {pair[1]}, who are not linked. Neighbours of {pair[0]}: {near}.")
+        there = self.first[b] + np.searchsorted(self.neighbours(b), a)
+        return int(there), int(self.reverse[there])
 
     def each(self, value: Any, key: str, listed: bool | None = None) -> list[Any]:
         """Return a per-agent value (one for all, a list, or a table by id) as a list in agent order."""

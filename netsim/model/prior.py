@@ -1,6 +1,7 @@
 """What everyone knows about the tasks beforehand: w° = mean + Fz, with z standard normal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -18,12 +19,13 @@ class Prior:
     factor: sparse.csr_array | NullSpace  # F, of shape (units, sources)
     owners: Array  # the agent of each unit
     blocks: sparse.csr_array  # the diagonal blocks of FFᵀ, one for each agent
+    _blocks: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def copies(self) -> int:
         return len(self.mean) // len(self.owners)
 
-    @property
+    @cached_property
     def traces(self) -> Array:
         """Tr(W_kk) for each agent."""
         return self.copies * np.bincount(self.owners, self.blocks.diagonal())
@@ -32,6 +34,13 @@ class Prior:
     def square_traces(self) -> Array:
         """Tr(W_kk²) for each agent."""
         return self.copies * np.bincount(self.owners, self.blocks.power(2).sum(axis=1))
+
+    def block(self, k: int) -> Array:
+        """Return W_kk."""
+        if k not in self._blocks:
+            units = slice(*np.searchsorted(self.owners, [k, k + 1]))
+            self._blocks[k] = np.kron(self.blocks[units, units].toarray(), np.eye(self.copies))
+        return self._blocks[k]
 
     def deviations(self, seed: draws.Word, purpose: int, runs: Array) -> Array:
         """Draw from N(0, 𝒲), with shape (coordinates, runs)."""

@@ -1,0 +1,174 @@
+"""Cut the network's constraints into each agent's own 𝒟_k and b_k, laid out for the projection."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from netsim.agents.projection import FIXED, OWN, PATCH, TERM, Projection, cost, weigh
+from netsim.core.errors import InputError
+from netsim.core.kernel import Array, aligned, compiled, offsets, spans, table
+from netsim.model.base import Model
+from netsim.model.constraints import Constraints
+
+_DENSE_WORK = 1e9  # rows² × columns of one agent's dense system
+
+
+class Neighbourhood(NamedTuple):
+    """An agent's constraints 𝒟_k w + b_k = 0, where w stacks the tasks of `agents`: its own first."""
+
+    agents: list[str]
+    matrix: Array
+    offset: Array
+
+
+def neighbourhood(model: Model, k: int) -> Neighbourhood:
+    """Return 𝒟_k and b_k over all coordinates of the agents that they involve."""
+    constraints = model.constraints
+    rows = constraints.membership[[k]].indices
+    members = list(dict.fromkeys([k, *np.unique(constraints.owners[constraints.matrix[rows].indices])]))
+    units = model.coordinates(members)[:: constraints.copies] // constraints.copies
+    matrix = np.kron(constraints.matrix[rows][:, units].toarray(), np.eye(constraints.copies))
+    return Neighbourhood([model.network.ids[member] for member in members], matrix, constraints.offset[rows].ravel())
+
+
+def build_projection(
+    model: Model, constraints: Constraints, weights: int, relaxation: float, shares: Array | None = None
+) -> Projection:
+    """Return the tables with which agents project on `constraints`.
+
+    FIXED weights project on each constraint separately and average, as MDA does, unless `shares` gives the weight of
+    each directed link.
+    """
+    network, owners, first_unit = model.network, constraints.owners, constraints.first_unit
+    tied, agents, rows, own, other = _find_ties(constraints)
+    units, sources = constraints.matrix.indices[own], constraints.matrix.indices[other]
+    a, b = constraints.matrix.data[own], constraints.matrix.data[other]
+    links = network.find(owners[sources], agents)
+    if shares is None:
+        numbers = constraints.numbers[rows]
+        opens = np.append(True, (np.diff(agents) != 0) | (np.diff(numbers) != 0))[: len(agents)]
+        share = a**2 / (a**2 + b**2) / np.bincount(agents, opens, network.size)[agents]
+    else:
+        share = shares[links]
+
+    dense = {k: _dense_patch(model, constraints, k, weights) for k in np.flatnonzero(~tied)}
+    sizes = 1 + np.bincount(units, minlength=len(owners))
+    for k, (columns, _) in dense.items():
+        sizes[first_unit[k] : first_unit[k + 1]] = len(columns)
+    first_term = offsets(sizes)
+
+    # At first every term is the unit's own; then the ties and the dense patches are written over them.
+    reads, terms = np.repeat(np.arange(len(owners)), sizes), table(TERM, first_term[-1], link=OWN)
+    shifts = np.zeros((len(terms), constraints.copies))
+    order = np.argsort(units, kind="stable")
+    places = np.empty(len(units), np.int64)
+    places[order] = spans(first_term[:-1] + 1, np.bincount(units, minlength=len(owners)))
+    reads[places], shifts[places] = sources, -constraints.offset[rows] / a[:, None]
+    terms["link"][places], terms["slope"][places], terms["share"][places] = links, -b / a, share
+    patches = table(PATCH, network.size, unit=first_unit[:-1], units=np.diff(first_unit))
+    patches["first"][list(dense)] = offsets([system.size for _, system in dense.values()])[:-1]
+    for k, (columns, system) in dense.items():
+        span = slice(first_term[first_unit[k]], first_term[first_unit[k + 1]])
+        incoming = network.first[k] + np.searchsorted(network.neighbours(k), owners[columns])
+        reads[span] = np.tile(columns, patches["units"][k])
+        terms["link"][span] = np.tile(np.where(owners[columns] == k, OWN, incoming), patches["units"][k])
+        patches["rows"][k] = len(system)
+    terms["row"] = (reads - first_unit[owners[reads]]) * constraints.copies
+
+    matrices = np.concatenate([np.zeros(0), *(system.ravel() for _, system in dense.values())])
+    height, width = np.max([(0, 1), *(system.shape for _, system in dense.values())], axis=0)
+    errors = model.data.sources["step"] * model.data.sources["noise"] ** 2 / 2
+    floors = errors.clip(1e-12 * errors.max() or 1e-100)  # an agent without noise is trusted fully, not divided by
+    shapes = [(len(network.senders), 0), (len(terms), 0), (model.starts[-1], 0), (3, height + 3, max(height, width), 0)]
+    tables = (floors, patches, first_term, terms, shifts, matrices)
+    return Projection(weights, float(relaxation), constraints.copies, *tables, *map(np.zeros, shapes))
+
+
+def with_room(projection: Projection, runs: int) -> Projection:
+    """Return the projection with arrays of its own for the gains of this many runs."""
+    fresh = {name: aligned(*getattr(projection, name).shape[:-1], runs) for name in ("costs", "gains", "biases", "work")}
+    return projection._replace(**fresh)
+
+
+def _find_ties(constraints: Constraints) -> tuple[Array, Array, Array, Array, Array]:
+    """Mark the agents whose every row ties one unit of their own to a unit that no other row has.
+
+    Return also their rows: the agent, the row, and where the matrix holds the own and the other coefficient.
+    """
+    matrix, owners, membership = constraints.matrix, constraints.owners, constraints.membership
+    agents, rows = np.repeat(np.arange(membership.shape[0]), np.diff(membership.indptr)), membership.indices
+    first, last = matrix.indptr[rows], matrix.indptr[rows + 1] - 1
+    first_is_own, last_is_own = owners[matrix.indices[first]] == agents, owners[matrix.indices[last]] == agents
+    own, other = np.where(first_is_own, first, last), np.where(first_is_own, last, first)
+    tied = np.ones(membership.shape[0], bool)
+    tied[agents[(last != first + 1) | (first_is_own == last_is_own)]] = False
+    for group, unit in (agents, other), (constraints.numbers[rows], own):
+        keys = group * np.int64(len(owners)) + matrix.indices[unit]
+        order = np.argsort(keys, kind="stable")
+        tied[agents[order[1:][np.diff(keys[order]) == 0]]] = False
+    kept = tied[agents]
+    return tied, agents[kept], rows[kept], own[kept], other[kept]
+
+
+def _local_system(constraints: Constraints, k: int, rows: Array) -> tuple[Array, Array]:
+    """Return the units in some rows, those of agent k first, and the rows as a dense [matrix | offset]."""
+    matrix, own = constraints.matrix, np.arange(*constraints.first_unit[k : k + 2])
+    lengths = matrix.indptr[rows + 1] - matrix.indptr[rows]
+    entries = spans(matrix.indptr[rows], lengths)
+    units, position = np.unique(np.append(own, matrix.indices[entries]), return_inverse=True)
+    system = np.zeros((len(rows), len(units)))
+    system[np.repeat(np.arange(len(rows)), lengths), position[len(own) :]] = matrix.data[entries]
+    order = np.argsort((units < own[0]) | (units > own[-1]), kind="stable")
+    return units[order], np.hstack([system[:, order], constraints.offset[rows]])
+
+
+def _dense_patch(
+    model: Model, constraints: Constraints, k: int, weights: int
+) -> tuple[Array, Array]:
+    membership = constraints.membership
+    rows = membership.indices[membership.indptr[k] : membership.indptr[k + 1]]
+    if len(rows) ** 3 > _DENSE_WORK:
+        raise InputError(
+            f"agent {model.network.ids[k]} has {len(rows):,} rows of constraints, past netsim's limit of "
+            f"{_DENSE_WORK ** (1 / 3):,.0f}. There is no limit when each row ties just two coordinates."
+        )
+    columns, system = _local_system(constraints, k, rows)
+    system /= np.linalg.norm(system[:, : len(columns)], axis=1, keepdims=True)
+    if weights == FIXED:
+        parts = np.split(system, np.flatnonzero(np.diff(constraints.numbers[rows])) + 1)
+        return columns, np.vstack([row for part in parts for row in _orthonormal(part, len(columns))]) / len(parts) ** 0.5
+    triangle, order = linalg.qr(system[:, : len(columns)].T, mode="r", pivoting=True)
+    return columns, system[np.sort(order[: (abs(triangle.diagonal()) > 1e-9).sum()])]
+
+
+def _orthonormal(system: Array, columns: int) -> Iterator[Array]:
+    """Yield equivalent rows that are orthonormal. Gram-Schmidt keeps the zeros that say whom a row does not need."""
+    basis = np.zeros((0, system.shape[1]))
+    for row in system:
+        for _ in range(2):
+            row = row - (basis[:, :columns] @ row[:columns]) @ basis
+        if (length := np.linalg.norm(row[:columns])) > 1e-9:
+            basis = np.vstack([basis, row / length])
+            yield basis[-1]
+
+
+def mixing(model: Model, projection: Projection, powers: Array) -> tuple[sparse.csr_array, Array]:
+    """Return 𝒫 and −f of eq. 20 and 21, over all coordinates, when every agent is present and sends σ² = `powers`."""
+    projection, network, copies = with_room(projection, 1), model.network, projection.copies
+    _weigh_all(projection, network.first, network.senders, np.ascontiguousarray(powers, float))
+    terms, sizes = projection.terms, np.diff(projection.first_term)
+    agents = np.repeat(np.arange(network.size), projection.patches["units"]).repeat(sizes)
+    agents[terms["link"] != OWN] = network.senders[terms["link"][terms["link"] != OWN]]
+    columns = (model.starts[agents] + terms["row"]) // copies
+    reduced = sparse.csr_array((projection.gains[:, 0], columns, projection.first_term), shape=(len(sizes),) * 2)
+    return sparse.csr_array(sparse.kron(reduced, sparse.eye_array(copies), "csr")), projection.biases[:, 0]
+
+
+@compiled
+def _weigh_all(projection: Projection, first: Array, senders: Array, powers: Array) -> None:
+    for k in range(len(powers)):
+        for e in range(first[k], first[k + 1]):
+            projection.costs[e, 0] = cost(projection, senders[e], k, powers[senders[e]])
+        weigh(projection, k, 1)

@@ -1,0 +1,185 @@
+"""From an [[experiment]] to the tables that its agents follow, and to what they are dealt at the start."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from netsim.agents import projection as weights
+from netsim.agents import rules
+from netsim.agents.agent import PROTOCOLS, Agent
+from netsim.agents.noise import Noise, limit_powers
+from netsim.agents.patches import build_projection, with_room
+from netsim.agents.projection import Projection
+from netsim.core import draws
+from netsim.core.errors import InputError, suggest
+from netsim.core.kernel import Array, aligned, table
+from netsim.model import constraints
+from netsim.model.average import Averaging
+from netsim.model.base import Model
+from netsim.scenario.explain import show
+from netsim.scenario.schema import Experiment
+
+_RULES = {"nocoop": rules.ALONE, "push_sum": rules.PUSH_SUM, "gossip": rules.GOSSIP}
+_WEIGHTS = {"uniform": weights.UNIFORM, "exponential": weights.EXPONENTIAL, "inverse_variance": weights.INVERSE_VARIANCE}
+
+# Keys that mean something only to some protocols.
+_ONLY_FOR = {
+    "privacy": ("atp", "mda", "diffusion"),
+    "weights": ("atp", "nocoop"),
+    "relaxation": ("atp", "mda", "diffusion", "nocoop", "consensus", "gossip"),
+    "obfuscation": ("consensus", "gossip", "push_sum"),
+    "matrix": ("consensus",),
+}
+
+
+class Deal(NamedTuple):
+    """How some runs start. Each array has shape (coordinates, runs)."""
+
+    tasks: Array
+    mask: Array  # the mask or the obfuscation ω
+    first: Array  # the agents' first state
+    target: Array  # where `shrink` × the state should end up
+
+
+@dataclass(eq=False)
+class Protocol:
+    """One experiment's rules."""
+
+    model: Model
+    experiment: Experiment
+    agent: type[Agent]
+    projection: Projection
+    powers: Array  # σ² by (tick, agent); the last row holds from then on
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def rule(self) -> int:
+        return _RULES.get(self.agent.family, rules.LINEAR)
+
+    @property
+    def is_plugin(self) -> bool:
+        return self.experiment.protocol != self.agent.family
+
+    @property
+    def noise(self) -> str | None:
+        """The mechanism that is at work. ATP(0) adds no noise, whichever is named."""
+        return self.experiment.noise if self.experiment.privacy else None
+
+    @property
+    def privacy(self) -> float:
+        return self.experiment.privacy or 0.0
+
+    @property
+    def mask_variance(self) -> float:
+        """s = ρ/(1 − ρ): the mask is drawn from N(0, s𝒲)."""
+        return self.privacy / (1 - self.privacy) if self.noise == "mask" else 0.0
+
+    @property
+    def shrink(self) -> float:
+        """The factor by which agents that know the prior scale their state (Braca et al., eq. 5)."""
+        if not self.experiment.prior:
+            return 1.0
+        variance = float(self.model.prior.traces[0])
+        return variance / (variance + (self.experiment.variance or 0.0))
+
+    def deal(self, runs: Array) -> Deal:
+        """Draw the tasks and the masks of these runs."""
+        model, experiment, tasks = self.model, self.experiment, self.model.tasks(runs)
+        mask = zeros = np.broadcast_to(0.0, tasks.shape)
+        if not isinstance(model, Averaging):
+            if self.mask_variance:
+                mask = self.mask_variance**0.5 * model.prior.deviations(model.seed, draws.MASK, runs)
+            return Deal(tasks, mask, zeros, tasks + mask if self.mask_variance else tasks)
+        if experiment.variance:
+            mask = experiment.variance**0.5 * draws.normals(model.seed, draws.MASK, len(tasks), runs)
+            mask -= mask.mean(axis=0) if experiment.obfuscation == "preserving" else 0
+        return Deal(tasks, mask, tasks + mask, zeros + tasks.mean(axis=0) - (1 - self.shrink) * model.prior.mean[0])
+
+    def report(self, w: Array, mask: Array) -> Array:
+        """Return the estimates of agents in this state."""
+        if isinstance(self.model, Averaging):
+            return self.shrink * w + (1 - self.shrink) * self.model.prior.mean[0]
+        return w - mask
+
+    def new_agents(self, lanes: int | None, take_turns: bool) -> rules.Agents:
+        """Return the state of all agents in this many runs, all zero."""
+        model, width, adaptive = self.model, lanes or 1, self.noise == "adaptive"
+        size, thresholds = model.network.size, self.privacy * model.prior.traces
+        estimators = aligned(size * adaptive, 3, width)
+        return rules.Agents(
+            rule=self.rule,
+            take_turns=bool(take_turns),
+            seed=model.seed,
+            lanes=lanes,
+            runs=aligned(width, dtype=np.int64),
+            members=table(rules.MEMBER, size, first=model.starts[:-1], end=model.starts[1:]),
+            target=aligned(model.starts[-1], width),
+            w=aligned(model.starts[-1], width),
+            psi=aligned(model.starts[-1], width),
+            sums=aligned(size * (self.rule == rules.PUSH_SUM), 3, 2, width),
+            scratch=aligned(model.sizes.max() + 2, width),
+            data=model.data,
+            noise=Noise(adaptive, self.experiment.forgetting, self.powers.copy(), thresholds, model.prior.mean, estimators),
+            projection=with_room(self.projection, width if adaptive else 1),
+        )
+
+
+def build_protocol(model: Model, experiment: Experiment) -> Protocol:
+    """Return an experiment's rules. The powers of `transient` and `optimal` noise are left for theory to fill in."""
+    key, agent = f"experiment.{experiment.name}", _agent_class(model, experiment)
+    for name, families in _ONLY_FOR.items():
+        if agent.family not in families and getattr(experiment, name) != Experiment.model_fields[name].default:
+            raise InputError(f'{key}.{name} is {show(getattr(experiment, name))}, which "{agent.family}" cannot use; remove it.')
+    if (experiment.dummy or experiment.withhold) and not model.scenario.network.dynamics:
+        raise InputError(f"{key} has dummy or withhold, which need [network.dynamics]; add that, or remove them.")
+    protocol = Protocol(model, experiment, agent, _projection(model, experiment, agent.family), np.zeros((1, model.network.size)))
+    if protocol.noise == "limit":
+        protocol.powers[0] = limit_powers(model.prior, protocol.privacy)
+    if agent.family == "diffusion" and _tasks_differ(model):
+        protocol.notes.append("diffusion assumes that linked agents have the same task. Here they do not, so it is biased.")
+    return protocol
+
+
+def _agent_class(model: Model, experiment: Experiment) -> type[Agent]:
+    task, name = model.scenario.task, experiment.protocol
+    fitting = [known for known, agent in PROTOCOLS.items() if agent.family in task.protocols]
+    if name not in fitting:
+        why = f'does not suit task.kind "{task.kind}"' if name in PROTOCOLS else "is not built in, nor loaded by --plugin"
+        raise InputError(f'experiment.{experiment.name}.protocol is "{name}", which {why}. {suggest(name, fitting)}')
+    return PROTOCOLS[name]
+
+
+def _projection(model: Model, experiment: Experiment, family: str) -> Projection:
+    network, relaxation = model.network, experiment.relaxation
+    if family in ("atp", "mda"):
+        kind = _WEIGHTS[experiment.weights] if family == "atp" else weights.FIXED
+        return build_projection(model, model.constraints, kind, relaxation)
+    if family in _RULES:
+        nothing = constraints.unrelated(model.constraints.first_unit, model.constraints.copies)
+        return build_projection(model, nothing, weights.FIXED, relaxation)
+    if model.sizes.min() != model.sizes.max():
+        raise InputError(f'experiment.{experiment.name}.protocol is "{family}", which needs one dimension for all; use "atp".')
+    equal = constraints.related(network, model.sizes[0], np.ones(network.size), np.zeros(network.size))
+    if experiment.matrix is None:
+        shares = 1 / (1 + np.maximum(network.degrees[network.senders], network.degrees[network.receivers]))
+    else:
+        shares = _own_weights(model, np.array(experiment.matrix), f"experiment.{experiment.name}.matrix")
+    return build_projection(model, equal, weights.FIXED, relaxation, shares)
+
+
+def _own_weights(model: Model, matrix: Array, key: str) -> Array:
+    network, ids = model.network, model.network.ids
+    if matrix.shape != (network.size,) * 2:
+        raise InputError(f"{key} is {matrix.shape[0]} × {matrix.shape[1]}; expected {network.size} × {network.size}.")
+    for k, other in np.argwhere((matrix < 0) | ((matrix != 0) > network.adjacency.toarray() + np.eye(network.size))):
+        raise InputError(f"{key} has {matrix[k, other]:g} for {ids[k]} and {ids[other]}; weights are positive, and on links.")
+    for name, sums in ("row", matrix.sum(axis=1)), ("column", matrix.sum(axis=0)):
+        for k in np.flatnonzero(abs(sums - 1) > 1e-6):
+            raise InputError(f"{key} is not doubly stochastic: the {name} of agent {ids[k]} sums to {sums[k]:.7g}, not 1.")
+    return matrix[network.receivers, network.senders]
+
+
+def _tasks_differ(model: Model) -> bool:
+    tasks, pairs = model.tasks(np.arange(1)).reshape(model.network.size, -1), model.network.pairs
+    return not np.allclose(tasks[pairs[:, 0]], tasks[pairs[:, 1]], atol=1e-9 * abs(tasks).max())

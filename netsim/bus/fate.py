@@ -1,0 +1,57 @@
+"""What becomes of a message: whether it is sent at all, whether it is lost, and when it arrives."""
+
+from numpy import uint64
+
+from netsim.bus.state import LOST, UNSENT, Bus
+from netsim.bus.time import NEVER
+from netsim.core import draws
+from netsim.core.kernel import kernel
+
+
+@kernel
+def fate(bus: Bus, e: int, place: draws.Word, now: int) -> int:
+    """Count a message on link e, and return when it is due, or LOST, or UNSENT. All is decided at sending."""
+    link, header = bus.links[e], bus.header[0]
+    shown = real = uint64(1)
+    if bus.settings.epoch:
+        shown, real = _layers(bus, e, now // bus.settings.epoch)
+        if not shown:
+            return UNSENT
+    quality = bus.qualities[link.quality]
+    lost, due = quality.loss[0] == 1, now + quality.least
+    if quality.random:
+        bits = draws.word(place, e, header.schedule)
+        lost = draws.uniform(bits) < quality.loss[link.history]
+        link.history = 1 + lost
+        draw = float(draws.exponential(bits)) if quality.exponential else draws.high_uniform(bits)
+        due += int(min(quality.spread * draw, NEVER))
+    lost |= link.blocked != 0
+    header.sent += 1
+    header.lost += lost
+    header.late += (not lost) & (due > bus.settings.end)
+    if bus.settings.epoch and not lost:
+        bus.layers[e].seen |= shown
+    return UNSENT if not real else LOST if lost else due
+
+
+@kernel
+def _layers(bus: Bus, e: int, epoch: int) -> tuple[draws.Word, draws.Word]:
+    """Return the layers of link e that carry a message in this epoch, and those on which it is no dummy."""
+    state, settings, schedule = bus.layers[e], bus.settings, bus.header[0].schedule
+    pair = min(e, bus.links[e].reverse)  # both directions draw at one address, and so agree
+    chances = bus.chances[state.block]
+    while state.epoch < epoch:
+        state.epoch += 1
+        place = draws.address(settings.seed, draws.LAYER, pair, state.epoch)
+        for layer in range(len(chances)):
+            bit, appear, vanish = uint64(1) << uint64(layer), chances[layer, 0], chances[layer, 1]
+            change = vanish if state.up & bit else appear if state.epoch else appear / (appear + vanish)
+            if draws.uniform(draws.word(place, layer, schedule)) < change:
+                state.up ^= bit
+    shown = state.up
+    if settings.dummy or settings.withhold:
+        place = draws.address(settings.seed, draws.JITTER, pair, epoch)
+        for layer in range(len(chances)):
+            bit, draw = uint64(1) << uint64(layer), draws.uniform(draws.word(place, layer, schedule))
+            shown = shown | bit if draw < settings.dummy else shown & ~bit if 1 - draw < settings.withhold else shown
+    return shown, shown & state.up

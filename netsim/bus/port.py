@@ -1,0 +1,204 @@
+"""The bus as SimPy processes meet it: each agent has a port, through which it waits, sends and receives."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import simpy
+
+from netsim.bus import mail
+from netsim.bus.clocks import next_tick
+from netsim.bus.state import LOST, NOTHING, UNSENT, Bus
+from netsim.core.kernel import Array, Pinned, compiled_step, kernel, pin
+
+# The order of what happens within one instant. The number of the agent or link is added, to break ties.
+SCRIPT, TICK, DELIVERY, PROJECTION, RECORD = (phase << 40 for phase in range(1, 6))
+ALL = -1  # in place of a link
+FULL = -2
+
+
+class Moment(simpy.Event):
+    """A timeout with a place in the order of its instant. SimPy's own timeouts all have one priority."""
+
+    def __init__(self, env: simpy.Environment, delay: int, rank: Any) -> None:
+        self.env, self.callbacks, self._ok, self._value = env, [], True, None
+        env.schedule(self, rank, delay)
+
+
+class Exchange:
+    """What the ports share: SimPy's clock, in units, the bus, and whoever watches."""
+
+    def __init__(self, bus: Bus, runs: Array) -> None:
+        self.env, self.runs = simpy.Environment(), runs
+        self.ports: list[Port] = []
+        self.on_send: list[Callable[[int, Array, int], None]] = []  # the sender, the message, its link or ALL
+        self.on_update: list[Callable[[int], None]] = []  # the agent that has just used its messages
+        self.unsent = np.zeros((3, len(runs)), np.int64)  # of those sent, lost and late: in runs that kept silent
+        self.use(bus)
+
+    @property
+    def now(self) -> int:
+        return self.env.now  # type: ignore[return-value]
+
+    def use(self, bus: Bus) -> None:
+        self.bus, self.pinned = bus, pin(bus)
+
+    def make_room(self) -> None:
+        self.use(mail.enlarged(self.bus, self.now))
+
+
+class Port:
+    """Agent k's end of the bus. A message is an array with a column for each run, and σ² in its last row."""
+
+    def __init__(self, exchange: Exchange, k: int) -> None:
+        self.exchange, self.k, self._env = exchange, k, exchange.env
+        self.incoming = range(exchange.bus.clocks["first"][k], exchange.bus.clocks["end"][k])
+        self.receive: Callable[[int, Array, bool], None]  # for messages that were sent to this agent alone
+        self._crashed, self._wait, self._busy_until = exchange.bus.clocks["crashed"], exchange.bus.settings.wait, 0
+        self._said: Array | None = None  # the last value in each run, once only some runs have sent
+        self._stamps: dict[int, Array] = {}
+        exchange.ports.append(self)
+
+    @property
+    def crashed(self) -> bool:
+        return self._crashed[self.k]
+
+    def tick(self) -> Moment:
+        """Return the next tick that does not fall inside the last one's wait."""
+        time = _next_tick(self.exchange.pinned, self.k, self._busy_until)
+        self._busy_until = time + self._wait
+        return Moment(self._env, time - self.exchange.now, TICK + self.k)
+
+    def wait(self) -> Moment:
+        """Return the moment at which to project."""
+        return Moment(self._env, self._wait, PROJECTION + self.k)
+
+    def broadcast(self, message: Array, sends: Array | None = None) -> None:
+        """Send to all neighbours. In runs that `sends` does not mark, receivers and taps keep the old value."""
+        exchange = self.exchange
+        if sends is None and not self._stamps:
+            while not _broadcast(exchange.pinned, self.k, message, exchange.now, exchange.runs):
+                exchange.make_room()
+            self._said = message.copy()
+        else:
+            message = self._broadcast_in_part(message, np.ones(len(exchange.runs), bool) if sends is None else sends)
+        for watch in exchange.on_send:
+            watch(self.k, message, ALL)
+
+    def send(self, link: int, message: Array, is_reply: bool) -> None:
+        """Send on one link. The receiver is woken when the message arrives."""
+        exchange = self.exchange
+        slot = self._transmit(link, message, fresh=True)
+        for watch in exchange.on_send:
+            watch(self.k, message, link)
+        if slot != NOTHING:
+            self._on_arrival(link, 2 * link + is_reply, lambda: self._deliver(link, slot, len(message) - 1, is_reply))
+
+    def updated(self) -> None:
+        """Say that the agent has used its messages."""
+        for watch in self.exchange.on_update:
+            watch(self.k)
+
+    def newest(self, link: int) -> Array | None:
+        """Return the newest message on an incoming link, padded to the longest; None if its sender is absent."""
+        slot = _newest(self.exchange.pinned, link, self.exchange.now)
+        return None if slot == NOTHING else self.exchange.bus.payloads[slot].copy()
+
+    def _transmit(self, link: int, message: Array, fresh: bool) -> int:
+        exchange = self.exchange
+        while (slot := _transmit(exchange.pinned, link, message, fresh, exchange.now, exchange.runs)) == FULL:
+            exchange.make_room()
+        return slot
+
+    def _on_arrival(self, link: int, rank: int, action: Callable[[], None]) -> None:
+        delay = int(self.exchange.bus.links["due"][link]) - self.exchange.now
+        Moment(self._env, delay, DELIVERY + rank).callbacks.append(lambda _: action())
+
+    def _deliver(self, link: int, slot: int, rows: int, is_reply: bool) -> None:
+        exchange, back = self.exchange, int(self.exchange.bus.links["reverse"][link])
+        receiver, message = exchange.ports[exchange.bus.links["sender"][back]], exchange.bus.payloads[slot, :rows].copy()
+        _hold(exchange.pinned, link, slot, exchange.now)
+        if not receiver.crashed:
+            receiver.receive(back, message, is_reply)
+
+    def _broadcast_in_part(self, message: Array, sends: Array) -> Array:
+        """Runs now differ in which message is their newest, so each arrival is an event that merges them run by run."""
+        exchange = self.exchange
+        for position, link in enumerate(exchange.bus.links["reverse"][self.incoming].tolist()):
+            slot, due = self._transmit(link, message, fresh=not position), exchange.bus.links["due"][link]
+            exchange.unsent += np.outer([due != UNSENT, due == LOST, due > exchange.bus.settings.end], ~sends)
+            self._stamps.setdefault(link, np.zeros(len(sends), np.int64))
+            if slot != NOTHING:
+                self._on_arrival(link, 2 * link, partial(self._merge, link, slot, sends * exchange.now))
+        self._said = np.where(sends, message, _unheard(message) if self._said is None else self._said)
+        return self._said
+
+    def _merge(self, link: int, slot: int, stamps: Array) -> None:
+        exchange, payloads = self.exchange, self.exchange.bus.payloads
+        _newest(exchange.pinned, link, exchange.now)
+        held = exchange.bus.links["held"][link]
+        old = _unheard(payloads[slot]) if held == NOTHING else payloads[held]
+        payloads[slot] = np.where(stamps > self._stamps[link], payloads[slot], old)
+        self._stamps[link] = np.maximum(stamps, self._stamps[link])
+        _hold(exchange.pinned, link, slot, exchange.now)
+
+
+def _unheard(message: Array) -> Array:
+    """Return the old value before any message: the estimate 0 from which all start, with this message's σ²."""
+    return np.vstack([np.zeros_like(message[:-1]), message[-1:]])
+
+
+@kernel
+def _store(bus: Bus, message: Array) -> int:
+    # Copy now: the sender goes on changing its arrays while the message is in flight.
+    slot = mail.open_slot(bus)
+    for i in range(len(message)):
+        row = bus.payloads[slot, i if i < len(message) - 1 else -1]
+        for r in range(len(row)):
+            row[r] = message[i, r]
+    return slot
+
+
+@compiled_step
+def _next_tick(pinned: Pinned, k: int, after: int) -> int:
+    return next_tick(pinned.value, k, after)
+
+
+@compiled_step
+def _broadcast(pinned: Pinned, k: int, message: Array, now: int, runs: Array) -> bool:
+    bus = pinned.value
+    if not mail.has_room(bus, k):
+        return False
+    slot = _store(bus, message)
+    mail.broadcast(bus, k, slot, len(message) - 1, now, runs, len(runs))
+    mail.release(bus, slot)
+    return True
+
+
+@compiled_step
+def _transmit(pinned: Pinned, e: int, message: Array, fresh: bool, now: int, runs: Array) -> int:
+    bus = pinned.value
+    k = bus.links[e].sender
+    if not mail.has_room(bus, k):
+        return FULL
+    bus.clocks[k].sendings += fresh
+    slot = _store(bus, message)
+    arriving = mail.transmit(bus, e, slot, len(message) - 1, mail.fates(bus, k), now, runs, len(runs))
+    mail.release(bus, slot)
+    return arriving
+
+
+@compiled_step
+def _hold(pinned: Pinned, e: int, slot: int, now: int) -> None:
+    bus = pinned.value
+    mail.discard(bus, bus.links[e].pending)  # all of them were sent before this one
+    bus.links[e].pending = NOTHING
+    mail.hold(bus, e, slot, now)
+
+
+@compiled_step
+def _newest(pinned: Pinned, e: int, now: int) -> int:
+    bus = pinned.value
+    mail.collect(bus, e, now)
+    return bus.links[e].held if mail.is_present(bus, e, now) else NOTHING

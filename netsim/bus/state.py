@@ -1,0 +1,65 @@
+"""The arrays that hold the bus: clocks, links, and the store of messages."""
+
+from typing import NamedTuple
+
+from netsim.core.draws import Word
+from netsim.core.kernel import Array, layout
+
+NOTHING = -1  # in place of a slot or a flight
+LOST, UNSENT = -1, -2  # in place of the time at which a link's last message is due
+CUT, DEAF = 1, 2  # why a link is blocked: it was cut, or its receiver has crashed
+
+# A period is `whole` + `fraction` units. The links into the agent are `first` to `end`.
+CLOCK = layout(time="i8", whole="i8", fraction="f8", ticks="i4", sendings="i4", first="i4", end="i4", crashed="?")
+
+# `held` is the slot of the newest message that the receiver has, and `heard` is when that arrived.
+# `pending` starts the list of messages that are newer still, newest first.
+LINK = layout(
+    due="i8", heard="i8", sender="i4", reverse="i4", held="i4", pending="i4", quality="i4", blocked="u1", history="u1"
+)
+
+# A delay is `least` + `spread` × a draw. `loss` is by the link's history: no message yet, last one passed, last one lost.
+QUALITY = layout(least="i8", spread="f8", loss="3f8", noise="f8", exponential="?", random="?")
+
+# Layers as bits. `seen` collects those on which an observer has seen a message pass.
+LAYERS = layout(up="u8", seen="u8", epoch="i8", block="i8")
+
+SLOT = layout(users="i4", next="i4")
+FLIGHT = layout(due="i8", slot="i4", next="i4")
+HEADER = layout(
+    schedule="i8", sent="i8", lost="i8", late="i8", slot="i8", spare_slots="i8", flight="i8", spare_flights="i8"
+)
+
+
+class Settings(NamedTuple):
+    """What holds for the whole bus. Times are in units."""
+
+    seed: Word
+    poisson: bool
+    jitter: float
+    wait: int
+    timeout: int
+    end: int
+    noisy: bool  # whether any link adds noise
+    epoch: int  # the period of the network's dynamics, or 0
+    dummy: float = 0.0
+    withhold: float = 0.0
+
+
+class Bus(NamedTuple):
+    """One schedule's timing, and the messages of the runs that share it.
+
+    A message is stored once, in a slot, however many links carry it. `payloads[slot]` has a column for each run; its
+    last row is the sender's σ².
+    """
+
+    settings: Settings
+    header: Array  # one row: the counts of messages, and the lists of spare slots and flights
+    clocks: Array
+    links: Array
+    qualities: Array
+    layers: Array  # for each link, if the network has dynamics
+    chances: Array  # (pair of groups, layer, 2): to appear and to vanish
+    slots: Array
+    payloads: Array
+    flights: Array

@@ -1,0 +1,181 @@
+"""From a scenario's [clock], [link] and dynamics to the tables of the bus."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from netsim.bus import state
+from netsim.bus.script import Scripted, script
+from netsim.bus.time import Timebase
+from netsim.core.errors import InputError
+from netsim.core.kernel import Array, aligned, table
+from netsim.model.base import Model
+from netsim.model.network import Network
+from netsim.scenario import limits
+from netsim.scenario.schema import Dynamics, Experiment, Quality, RandomDelay
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    """All that a scenario says about time. Instants are in the units of `base`."""
+
+    base: Timebase
+    settings: state.Settings
+    clocks: Array
+    links: Array
+    qualities: Array
+    layers: Array
+    chances: Array
+    records: Array
+    script: list[Scripted]
+
+    @property
+    def times(self) -> Array:
+        """The recorded times, as the user counts them."""
+        return np.array([self.base.time(instant) for instant in self.records.tolist()])
+
+    @property
+    def together(self) -> bool:
+        """Whether all agents tick at the same instants."""
+        periods = self.clocks["whole"]
+        return not (self.settings.poisson or self.settings.jitter) and periods.min() == periods.max()
+
+    @property
+    def random(self) -> bool:
+        """Whether runs can differ in who ticks when, or in which message lands when."""
+        settings = self.settings
+        return bool(settings.poisson or settings.jitter or settings.epoch or self.qualities["random"].any())
+
+    @property
+    def perfect(self) -> bool:
+        """Whether all tick together, and every message arrives at once and as it was sent."""
+        flawed = any(self.qualities[flaw].any() for flaw in ("least", "loss", "noise"))
+        return self.together and not (self.random or flawed or any(event.is_fault for event in self.script))
+
+    @property
+    def strides(self) -> Array:
+        """The mean time between the ticks that each agent acts on: those inside its wait are skipped."""
+        periods, wait = self.clocks["whole"] + self.clocks["fraction"], self.settings.wait
+        return periods + wait if self.settings.poisson else periods * (wait // periods + 1)
+
+    def scales(self) -> Array:
+        """Return the factor on the prior's covariance at each recorded time."""
+        scales = np.ones(len(self.records))
+        for event in self.script:
+            scales[self.records >= event.time] *= event.scale
+        return scales
+
+    def capacity(self) -> tuple[int, int]:
+        """Return about how many slots and flights a run needs."""
+        mean_delays = (self.qualities["least"] + self.qualities["spread"]).clip(max=self.settings.end)
+        in_flight = (mean_delays[self.links["quality"]] / self.strides[self.links["sender"]]).sum()
+        degree = int((self.clocks["end"] - self.clocks["first"]).max())
+        flights = int(in_flight + len(self.links) * bool(in_flight)) + degree
+        copies = flights + len(self.links) if self.settings.noisy else 0
+        return int(len(self.clocks) * (1.25 + 2 * flights / max(len(self.links), 1))) + copies + 2, flights
+
+    def new_bus(self, experiment: Experiment, rows: int, lanes: int) -> state.Bus:
+        """Return a bus for messages of up to `rows` numbers in each of `lanes` runs. Clear it before use."""
+        slots, flights = self.capacity()
+        return state.Bus(
+            self.settings._replace(dummy=experiment.dummy, withhold=experiment.withhold),
+            table(state.HEADER, 1),
+            self.clocks.copy(),
+            self.links.copy(),
+            self.qualities,
+            self.layers.copy(),
+            self.chances,
+            table(state.SLOT, slots),
+            aligned(slots, rows + 1, lanes),
+            table(state.FLIGHT, flights),
+        )
+
+
+def build_timing(model: Model) -> Timing:
+    """Return the timing of a model's scenario."""
+    scenario, network, clock = model.scenario, model.network, model.scenario.clock
+    periods, which = np.unique(network.numbers(clock.period, "clock.period"), return_inverse=True)
+    _check_clock(model, periods[0])
+    base = Timebase(math.floor(math.log10(periods[0])))
+    exact = [base.exact(period) for period in periods]
+    clocks = table(state.CLOCK, network.size, first=network.first[:-1], end=network.first[1:])
+    clocks["whole"] = np.array([int(period) for period in exact])[which]
+    clocks["fraction"] = np.array([float(period % 1) for period in exact])[which]
+
+    links = table(state.LINK, len(network.senders), sender=network.senders, reverse=network.reverse)
+    qualities = [_quality(scenario.link, "link", base)]
+    for number, single in enumerate(scenario.link.single, 1):
+        links["quality"][list(network.link(single.between, f"link.single.{number}.between"))] = number
+        own = {key: getattr(single, key) for key in single.model_fields_set - {"between"}}
+        qualities.append(_quality(scenario.link.model_copy(update=own), f"link.single.{number}", base))
+    quality_table = np.array(qualities, state.QUALITY)
+
+    dynamics, slowest = scenario.network.dynamics, float(periods[-1])
+    settings = state.Settings(
+        seed=model.seed,
+        poisson=clock.kind == "poisson",
+        jitter=float(base.units(clock.jitter)),
+        wait=base.units(clock.wait),
+        timeout=base.units(max(10 * slowest, clock.wait + slowest) if clock.timeout is None else clock.timeout),
+        end=base.units(scenario.duration),
+        noisy=bool(quality_table["noise"].any()),
+        epoch=max(base.units(dynamics.period), 1) if dynamics else 0,
+    )
+    layers, chances = _layers(dynamics, network, scenario.duration)
+    records = base.records(scenario.duration, scenario.record_every, periods[0])
+    return Timing(base, settings, clocks, links, quality_table, layers, chances, records, script(model, base))
+
+
+def _check_clock(model: Model, period: float) -> None:
+    clock, duration = model.scenario.clock, model.scenario.duration
+    limits.refuse_above(limits.TICKS, duration / period, "ticks of one agent", "Lower duration, or raise clock.period.")
+    if clock.jitter and clock.kind == "poisson":
+        raise InputError(f'clock.jitter is {clock.jitter:g}, but only a "periodic" clock can jitter; remove it.')
+    if clock.jitter > period / 2:
+        raise InputError(f"clock.jitter is {clock.jitter:g}; expected at most half the period, {period / 2:g}.")
+    if period + clock.wait > duration:
+        raise InputError(
+            f"duration is {duration:g}, which ends before any agent has learnt anything; expected at least "
+            f"clock.period + clock.wait, {period + clock.wait:g}."
+        )
+
+
+def _quality(given: Quality, key: str, base: Timebase) -> tuple[Any, ...]:
+    delay, loss = given.delay, given.loss
+    if isinstance(delay, RandomDelay):
+        least, most = delay.uniform or (0.0, delay.exponential or 0.0)
+    else:
+        least = most = delay
+    chances = [loss] * 3
+    if given.burst and 0 < loss < 1:
+        if given.burst * (1 - loss) < loss * (1 - 1e-12):
+            raise InputError(f"{key}.burst is {given.burst:g}; a loss of {loss:g} needs at least {loss / (1 - loss):g}.")
+        chances[1:] = loss / (given.burst * (1 - loss)), 1 - 1 / given.burst
+    spread = float(base.units(most - least))
+    exponential = isinstance(delay, RandomDelay) and delay.uniform is None
+    return base.units(least), spread, chances, given.noise_variance**0.5, exponential, spread > 0 or 0 < loss < 1
+
+
+def _layers(dynamics: Dynamics | None, network: Network, duration: float) -> tuple[Array, Array]:
+    if dynamics is None:
+        return table(state.LAYERS, 0), np.zeros((0, 0, 2))
+    key, groups, layers = "network.dynamics", len(dynamics.sizes), len(dynamics.appear)
+    if sum(dynamics.sizes) != network.size:
+        raise InputError(f"{key}.sizes add up to {sum(dynamics.sizes)}; expected the {network.size} agents.")
+    limits.refuse_above(64, layers, f"layers in {key}")
+    limits.refuse_above(limits.TICKS, duration / dynamics.period, "changes of the network", f"Raise {key}.period.")
+    for name, given in ("appear", dynamics.appear), ("vanish", dynamics.vanish):
+        if not layers or [[len(row) for row in layer] for layer in given] != [[groups] * groups] * layers:
+            raise InputError(f"{key}.{name} needs a {groups} × {groups} matrix for each of {layers or 'the'} layers.")
+        if not np.array_equal(given, np.swapaxes(given, 1, 2)):
+            raise InputError(f"{key}.{name} is not symmetric; links work both ways, so make it so.")
+    chances = np.stack([dynamics.appear, dynamics.vanish], axis=-1).reshape(layers, groups**2, 2).swapaxes(0, 1)
+    total = chances.sum(axis=-1)
+    if not 0 < total.min() <= total.max() <= 1 + 1e-12:
+        worst = total.max() if total.min() else 0
+        raise InputError(f"{key} has appear + vanish = {worst:g} for some pair; expected above 0 and at most 1.")
+    group = np.repeat(np.arange(groups), dynamics.sizes)
+    blocks = group[network.senders] * groups + group[network.receivers]
+    return table(state.LAYERS, len(blocks), block=blocks), np.ascontiguousarray(chances, float)

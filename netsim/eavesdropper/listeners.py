@@ -1,0 +1,199 @@
+"""Who listens to what, and wants whose secrets: the attacks of every experiment, and the user's own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from netsim.agents import rules
+from netsim.agents.protocols import Protocol
+from netsim.bus.time import NEVER
+from netsim.bus.timing import Timing
+from netsim.core import draws
+from netsim.core.errors import InputError
+from netsim.core.kernel import Array
+from netsim.model.average import Averaging
+from netsim.model.base import Model
+from netsim.scenario import limits
+from netsim.scenario.schema import Eavesdropper
+
+# Streams: all that an agent sends, what is sent on one link, what the link's receiver uses, and an agent's own ψ.
+SENT, SENT_ON, RECEIVED, OWN = range(4)
+# At the recorded instant: the message that a link's receiver holds, and an agent's ψ.
+HELD, PSI = range(4, 6)
+# Fixed for a run: an agent's mask, its value, the two added, and the sum of that over all other agents.
+MASK, VALUE, MASKED, OTHERS = range(6, 10)
+
+SAMPLE = 64  # agents on which the built-in attacks are tried
+NEIGHBOURS = 16  # of each of them, in eq. 80
+TARGETS = 128  # of an eavesdropper that names none
+EACH = 1000  # agents that can be tried one by one
+
+
+class Source(NamedTuple):
+    """Something that a listener holds. It has the dimension of `agent`, from whom it comes."""
+
+    kind: int
+    agent: int
+    link: int = -1
+    memory: bool = False
+    start: int = 0
+    stop: int = NEVER
+
+
+@dataclass(frozen=True, eq=False)
+class Listener:
+    """One attacker. `figure` says which result it counts towards; for the user's own, that is "left"."""
+
+    model: Model
+    figure: str  # privacy_error, privacy_index, one_message, with_memory or left
+    sources: tuple[Source, ...]
+    targets: tuple[int, ...]
+    weight: float = 1.0  # in a figure that is an average
+    eavesdropper: Eavesdropper | None = None
+    insiders: tuple[int, ...] = ()
+
+    def secret(self, k: int) -> Array:
+        """Return the matrix S such that the listener wants Sw°_k."""
+        return _secret(self.model, self.eavesdropper, k)
+
+    @cached_property
+    def variances(self) -> Array:
+        """The prior variance of each target's secret."""
+        return np.array([_variance(self.model, self.eavesdropper, k) for k in self.targets])
+
+    def floors(self) -> Array:
+        """Return the share of each secret's variance that is left to one who knows the insiders' tasks and no more."""
+        model, known = self.model, int(self.model.sizes[list(self.insiders)].sum())
+        if not known:
+            return np.ones(len(self.targets))
+        covariance = model.prior.covariance(model.coordinates([*self.insiders, *self.targets]))
+        inverse = np.linalg.pinv(covariance[:known, :known], 1e-10, hermitian=True)
+        blocks = np.split(covariance[known:, :known], np.cumsum(model.sizes[list(self.targets)])[:-1])
+        shared = [self.secret(k) @ block for k, block in zip(self.targets, blocks, strict=True)]
+        return (1 - np.array([((part @ inverse) * part).sum() for part in shared]) / self.variances).clip(0).round(10)
+
+
+def listeners(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[str]]:
+    """Return all attackers of an experiment, and notes on whom they leave out."""
+    found, notes = _built_in(protocol, timing)
+    for eavesdropper in protocol.model.scenario.eavesdropper:
+        if eavesdropper.infer == "secrets":
+            found += (own := placed(eavesdropper, protocol, timing))
+            insiders, targets = len(own[0].insiders), len(own[0].targets)
+            if eavesdropper.targets is None and targets + insiders < np.count_nonzero(protocol.model.prior.traces):
+                notes.append(f"{eavesdropper.name} attacks {targets} agents: the nearest that have a secret. Name others in its targets.")
+    return found, notes
+
+
+def _built_in(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[str]]:
+    model, network, notes = protocol.model, protocol.model.network, []
+    rng = draws.generator(model.scenario.seed, draws.SAMPLE)
+    traces, sends = model.prior.traces, protocol.rule != rules.ALONE
+
+    def sample(agents: Array, most: int) -> list[int]:
+        return (agents if len(agents) <= most else np.sort(rng.choice(agents, most, replace=False))).tolist()
+
+    linked = sample(np.flatnonzero(network.degrees), SAMPLE)
+    if np.count_nonzero(network.degrees) > SAMPLE:
+        notes.append(f"The built-in attacks cover a seeded sample of {SAMPLE} agents. Name others as an eavesdropper's targets.")
+    found = []
+    for k in linked:
+        if isinstance(model, Averaging):  # Braca et al., eq. 3: one insider, who has every masked value
+            spy = int(network.neighbours(k)[0])
+            held: tuple[Source, ...] = (Source(MASKED, k), Source(MASK, spy), Source(OTHERS, spy))
+            found.append(Listener(model, "privacy_index", held, (k,), 1 / len(linked) / traces[k]))
+            continue
+        links = sample(network.reverse[network.first[k] : network.first[k + 1]], NEIGHBOURS)
+        for e in links:  # Wang et al., eq. 80: a neighbour's own ψ, and the newest message
+            spy = int(network.receivers[e])
+            message = Source(SENT, k) if timing.perfect else Source(HELD, k, e)
+            held = (Source(PSI, spy), *[message] * sends, *_dealt(protocol, spy))
+            found.append(Listener(model, "privacy_error", held, (k,), 1 / len(linked) / len(links)))
+    if network.degrees[linked].max(initial=0) > NEIGHBOURS and not isinstance(model, Averaging):
+        notes.append(f"privacy_error covers a seeded sample of {NEIGHBOURS} neighbours of agents that have more.")
+    for k in [k for k in linked or sample(np.arange(network.size), SAMPLE) if traces[k]]:
+        for figure, memory in ("one_message", False), ("with_memory", True):
+            heard = (Source(SENT, k, memory=memory),) * bool(sends and linked)
+            found.append(Listener(model, figure, heard, (k,)))
+    return found, notes
+
+
+def _dealt(protocol: Protocol, k: int) -> list[Source]:
+    """Return the secrets of agent k's own that it can use against others."""
+    if isinstance(protocol.model, Averaging):
+        return [Source(VALUE, k), Source(MASK, k)]
+    return [Source(MASK, k)] if protocol.noise == "mask" else []
+
+
+def placed(eavesdropper: Eavesdropper, protocol: Protocol, timing: Timing) -> list[Listener]:
+    """Return the listener that an [[eavesdropper]] describes, or one for each agent."""
+    model, network, key = protocol.model, protocol.model.network, f"eavesdropper.{eavesdropper.name}"
+    if eavesdropper.links == "all":
+        tapped = list(range(len(network.senders)))
+    else:
+        tapped = [e for pair in eavesdropper.links for e in network.link(pair, f"{key}.links")]
+    if eavesdropper.agents == "each":
+        limits.refuse_above(EACH, network.size, f'agents for {key}.agents = "each"', "List the insiders instead.")
+        coalitions, most = [[k] for k in range(network.size)], min(TARGETS, max(16, TARGETS**2 // network.size))
+    else:
+        coalitions, most = [sorted({network.agent(name, f"{key}.agents") for name in eavesdropper.agents})], TARGETS
+    named = sorted({network.agent(name, f"{key}.targets") for name in eavesdropper.targets or []})
+    for k in named:
+        if not _variance(model, eavesdropper, k):
+            raise InputError(f"{key}.targets has {network.ids[k]}, whose secret the public model gives away; remove it.")
+        if k in coalitions[0] and len(coalitions) == 1:
+            raise InputError(f"{key}.targets has {network.ids[k]}, who is one of its own insiders; remove it.")
+    found, rng = [], draws.generator(model.scenario.seed, draws.SAMPLE)
+    for insiders in coalitions:
+        sources = _heard(eavesdropper, tapped, insiders, protocol, timing)
+        near = network.nearest(rng.permutation([*insiders, *np.unique(network.senders[tapped])]).tolist())
+        wanted = (k for k in named or near if k not in insiders and _variance(model, eavesdropper, k))
+        if targets := tuple(sorted(islice(wanted, len(named) or most))):
+            found.append(Listener(model, "left", sources, targets, 1.0, eavesdropper, tuple(insiders)))
+    if not found:
+        raise InputError(f"{key} has nobody with a secret to attack; give it fewer insiders, or another secret.")
+    return found
+
+
+def _heard(
+    eavesdropper: Eavesdropper, tapped: list[int], insiders: list[int], protocol: Protocol, timing: Timing
+) -> tuple[Source, ...]:
+    network, base, rule = protocol.model.network, timing.base, protocol.rule
+    span = eavesdropper.memory, base.units(eavesdropper.start), NEVER if eavesdropper.stop is None else base.units(eavesdropper.stop)
+    sources = [source for k in insiders for source in (Source(OWN, k, -1, *span), *_dealt(protocol, k))]
+    if rule == rules.ALONE:
+        return tuple(sources)
+    # Where every link of an agent carries the same messages, they are one source, and count as one in the attack.
+    same = rule != rules.GOSSIP and not timing.settings.epoch
+    for e, k in zip(tapped, network.senders[tapped].tolist(), strict=True):
+        sources.append(Source(SENT, k, -1, *span) if same else Source(SENT_ON, k, e, *span))
+    overheard = {source.agent for source in sources if source.kind == SENT}
+    for e in (e for k in insiders for e in range(network.first[k], network.first[k + 1])):
+        k = int(network.senders[e])
+        if k not in overheard:
+            sources.append(Source(SENT, k, -1, *span) if same and timing.perfect else Source(RECEIVED, k, e, *span))
+    return tuple(dict.fromkeys(sources))
+
+
+def _secret(model: Model, eavesdropper: Eavesdropper | None, k: int) -> Array:
+    size = model.sizes[k]
+    wanted = eavesdropper.secret or model.secret if eavesdropper else "task"
+    if isinstance(wanted, str):
+        return np.eye(size) if wanted == "task" else np.ones((1, size))
+    if eavesdropper and len(wanted[0]) != size:
+        raise InputError(
+            f"eavesdropper.{eavesdropper.name}.secret has {len(wanted[0])} columns, but agent {model.network.ids[k]} "
+            f"has dimension {size}; name targets that it fits."
+        )
+    return np.array(wanted)
+
+
+def _variance(model: Model, eavesdropper: Eavesdropper | None, k: int) -> float:
+    if eavesdropper is None:
+        return model.prior.traces[k]
+    secret = _secret(model, eavesdropper, k)
+    variance = float(((secret @ model.prior.block(k)) * secret).sum())
+    return variance if variance > 1e-12 * model.prior.traces[k] * (secret**2).sum() else 0.0

@@ -1,0 +1,114 @@
+"""Lay out, for some listeners, the view: a matrix with a row for each feature or secret, and a column for each run."""
+
+import math
+
+import numpy as np
+
+from netsim.agents import rules
+from netsim.agents.protocols import Deal, Protocol
+from netsim.bus.timing import Timing
+from netsim.core.kernel import Array, aligned, offsets, table
+from netsim.eavesdropper import listeners, taps
+from netsim.eavesdropper.listeners import Listener, Source
+
+
+class View:
+    """Rows are handed out as they are asked for, once for each source or secret. Row 0 is all ones."""
+
+    def __init__(self, protocol: Protocol, timing: Timing) -> None:
+        self.protocol, self.timing, self.model = protocol, timing, protocol.model
+        self.rows = 1
+        self.probes: list[tuple[float, int, int, int, int, int]] = []
+        self._known: dict[object, range] = {}
+        self._streams: dict[Source, int] = {}
+        self._remembered: set[Source] = set()
+        self._constants: list[tuple[int, int, Array]] = []  # the kind, the agent, and the matrix that is applied
+        self._constant_rows = 0
+        self._strides = timing.strides
+
+    def size(self, source: Source) -> int:
+        """Return how many features a source gives."""
+        return int(self.model.sizes[source.agent]) * (1 + self._buckets(source) * source.memory)
+
+    def features(self, source: Source) -> list[int]:
+        """Return the rows of what a source gives."""
+        k, size = source.agent, int(self.model.sizes[source.agent])
+        if source.kind in (listeners.HELD, listeners.PSI):
+            return [*self._probe(source, source.kind, source.link, k, size)]
+        if source.kind >= listeners.MASK:
+            return [*self._constant(source, taps.CONSTANT, source.kind, k, np.eye(size))]
+        stream = source._replace(memory=False)
+        index = self._streams.setdefault(stream, len(self._streams))
+        rows = [*self._probe(stream, taps.NEWEST, index, k, size)]
+        if source.memory:
+            self._remembered.add(stream)
+            rows += self._probe(source, taps.EARLIER, index, k, size, self._buckets(source))
+        return rows
+
+    def secret(self, listener: Listener, k: int) -> range:
+        """Return the rows of what a listener wants to know about agent k. They are for scoring, never for estimating."""
+        matrix = listener.secret(k)
+        return self._constant((k, matrix.tobytes()), taps.SECRET, listeners.VALUE, k, matrix)
+
+    def constants(self, deal: Deal) -> Array:
+        """Return the rows that stay as they are throughout a run, less their mean."""
+        values = deal.tasks - self.model.prior.mean[:, None]
+        total = (values + deal.mask).sum(axis=0) if any(c[0] == listeners.OTHERS for c in self._constants) else 0.0
+        rows = [np.zeros((0, values.shape[1]))]
+        for kind, k, matrix in self._constants:
+            own = slice(*self.model.starts[k : k + 2])
+            part = (kind != listeners.MASK) * values[own] + (kind != listeners.VALUE) * deal.mask[own]
+            rows.append(matrix @ (total - part if kind == listeners.OTHERS else part))
+        return np.vstack(rows)
+
+    def new_taps(self, lanes: int) -> taps.Taps:
+        """Return taps that have heard nothing, with room for the constants."""
+        network, sources = self.model.network, list(self._streams)
+        hosts = np.array([network.receivers[s.link] if s.kind == listeners.RECEIVED else s.agent for s in sources], int)
+        streams = table(taps.STREAM, len(sources), last=-1)
+        for stream, source in zip(streams, sources, strict=True):
+            stream.kind, stream.link, stream.start, stream.stop = source.kind, source.link, source.start, source.stop
+            stream.size, stream.buckets = self.model.sizes[source.agent], self._buckets(source) * (source in self._remembered)
+            stream.rate, stream.variance = self._rate(source), self._variance(source.agent)
+        bounds = offsets((streams["size"] + 1) * (streams["buckets"] + 1))
+        streams["row"], order = bounds[:-1], np.argsort(hosts, kind="stable")
+        probes = np.array(self.probes, taps.PROBE)
+        of_streams = np.isin(probes["kind"], (taps.NEWEST, taps.EARLIER))
+        probes["index"][of_streams] = np.argsort(order)[probes["index"][of_streams]]
+        first = offsets(np.bincount(hosts, minlength=network.size)).astype(np.int32)
+        heard, constants = aligned(bounds[-1], lanes), aligned(self._constant_rows, lanes)
+        return taps.Taps(first, streams[order], heard, probes, constants, np.ones(1))
+
+    def _probe(self, key: object, kind: int, index: int, k: int, size: int, blocks: int = 1) -> range:
+        if key not in self._known:
+            self.probes.append((self._variance(k), self.model.starts[k], kind, index, self.rows, size))
+            self._known[key] = range(self.rows, self.rows + size * blocks)
+            self.rows += size * blocks
+        return self._known[key]
+
+    def _constant(self, key: object, probe: int, kind: int, k: int, matrix: Array) -> range:
+        first = self._constant_rows
+        if key not in self._known:
+            self._constants.append((kind, k, matrix))
+            self._constant_rows += len(matrix)
+        return self._probe(key, probe, first, k, len(matrix))
+
+    def _variance(self, k: int) -> float:
+        return self.model.prior.traces[k] / self.model.sizes[k]
+
+    def _buckets(self, source: Source) -> int:
+        span = min(source.stop, self.timing.settings.end) - source.start
+        return int(math.log2(max(span * self._rate(source), 1)) + 1e-9) + 1
+
+    def _rate(self, source: Source) -> float:
+        """Return about how many messages a stream carries in a unit of time."""
+        timing, network, rate = self.timing, self.model.network, 1 / self._strides[source.agent]
+        if self.protocol.rule == rules.GOSSIP:
+            rate *= 2 / (network.size if timing.together else 1) / (network.degrees[source.agent] if source.link >= 0 else 1)
+        if source.kind == listeners.RECEIVED:
+            rate *= 1 - timing.qualities["loss"][timing.links["quality"][source.link], 0]
+            rate = min(rate, 1 / self._strides[network.receivers[source.link]])
+        if source.link >= 0 and timing.settings.epoch:
+            appear, vanish = timing.chances[timing.layers["block"][source.link]].T
+            rate *= 1 - np.prod(1 - (1 - self.protocol.experiment.withhold) * appear / (appear + vanish))
+        return float(rate)

@@ -1,0 +1,75 @@
+"""All that one experiment needs in order to run, worked out once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from netsim.agents import rules
+from netsim.agents.protocols import Protocol, build_protocol
+from netsim.bus.timing import Timing
+from netsim.core.errors import InputError
+from netsim.core.kernel import Array
+from netsim.eavesdropper.listeners import listeners
+from netsim.eavesdropper.survey import Survey, build_survey
+from netsim.model.base import Model
+from netsim.scenario.schema import Experiment
+
+GROUPS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """One experiment's rules, timing and attacks. It never changes, so threads share it, and it can be pickled."""
+
+    protocol: Protocol
+    timing: Timing
+    survey: Survey
+
+    @property
+    def model(self) -> Model:
+        return self.protocol.model
+
+    @property
+    def schedules(self) -> int:
+        """How many schedules the runs have between them."""
+        scenario = self.model.scenario
+        if self.timing.random or self.protocol.rule == rules.GOSSIP:
+            return min(scenario.schedules or scenario.runs, scenario.runs)
+        return 1
+
+    def schedule_of(self, runs: Array) -> Array:
+        return runs % self.schedules
+
+    def group_of(self, runs: Array) -> Array:
+        """Return the runs' groups, which are independent samples: a schedule is never split, unless it is the only one."""
+        return (runs if self.schedules == 1 else self.schedule_of(runs)) % GROUPS
+
+    @property
+    def error_limit(self) -> float:
+        """A squared error that no stable run reaches: a million times, in length, all that goes into it."""
+        model, protocol = self.model, self.protocol
+        tasks = (model.prior.mean if model.truth is None else model.truth) ** 2
+        spread = model.prior.traces.max() * max(self.timing.scales().max(), 1) * (1 + protocol.mask_variance)
+        sources = model.data.sources
+        noises = (sources["step"] * sources["noise"] ** 2).max(), self.timing.qualities["noise"].max() ** 2
+        return 1e12 * float(tasks.max() + spread + protocol.powers.max() + sum(noises) + (protocol.experiment.variance or 0))
+
+
+def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:
+    """Return an experiment's rules, with the noise powers that only theory can give."""
+    protocol = build_protocol(model, experiment)
+    lowest = np.cumprod([1.0, *(event.scale for event in timing.script)]).min()
+    if protocol.noise in ("limit", "transient", "optimal") and lowest <= protocol.privacy:
+        raise InputError(
+            f"experiment.{experiment.name}.privacy is {protocol.privacy:g}, but scale_prior leaves only {lowest:g} of "
+            "the prior variance, which no noise can make up for; lower the one or raise the other."
+        )
+    return protocol
+
+
+def build_plan(protocol: Protocol, timing: Timing, *, attacks: bool = True) -> Plan:
+    """Return the plan of an experiment, with its attacks or without."""
+    found, notes = listeners(protocol, timing) if attacks else ([], [])
+    survey = build_survey(found, protocol, timing)
+    survey.notes[:0] = notes
+    return Plan(protocol, timing, survey)

@@ -1,0 +1,49 @@
+"""A binary heap in an array. Row 0 holds its size; the others hold (time, rank, slot), ordered by time and then rank."""
+
+from netsim.core.kernel import Array, kernel
+
+TIME, RANK, SLOT = range(3)
+
+
+@kernel
+def _precedes(heap: Array, a: int, time: int, rank: int) -> bool:
+    return (heap[a, TIME] < time) | ((heap[a, TIME] == time) & (heap[a, RANK] < rank))
+
+
+@kernel
+def _put(heap: Array, place: int, time: int, rank: int, slot: int) -> None:
+    heap[place, TIME], heap[place, RANK], heap[place, SLOT] = time, rank, slot
+
+
+@kernel
+def _rise(heap: Array, place: int, time: int, rank: int, slot: int) -> None:
+    while place > 1 and not _precedes(heap, place >> 1, time, rank):
+        _put(heap, place, heap[place >> 1, TIME], heap[place >> 1, RANK], heap[place >> 1, SLOT])
+        place >>= 1
+    _put(heap, place, time, rank, slot)
+
+
+@kernel
+def push(heap: Array, time: int, rank: int, slot: int) -> None:
+    heap[0, 0] += 1
+    _rise(heap, heap[0, 0], time, rank, slot)
+
+
+@kernel
+def replace_first(heap: Array, time: int, rank: int, slot: int) -> None:
+    """Drop the first entry and add one. A new one mostly belongs near the bottom, so the gap sinks all the way first."""
+    place, size = 1, heap[0, 0]
+    while 2 * place <= size:
+        child, sibling = 2 * place, min(2 * place + 1, size)
+        child += _precedes(heap, sibling, heap[child, TIME], heap[child, RANK])
+        _put(heap, place, heap[child, TIME], heap[child, RANK], heap[child, SLOT])
+        place = child
+    _rise(heap, place, time, rank, slot)
+
+
+@kernel
+def pop(heap: Array) -> None:
+    last = heap[0, 0]
+    heap[0, 0] -= 1
+    if last > 1:
+        replace_first(heap, heap[last, TIME], heap[last, RANK], heap[last, SLOT])

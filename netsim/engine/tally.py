@@ -1,0 +1,55 @@
+"""What batches of runs leave behind: sums, which add up to the same whatever the batches were."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from netsim.core.kernel import Array
+
+
+class Divergence(NamedTuple):
+    """The first recorded time, by its number, at which an agent's error was past the limit."""
+
+    record: int
+    agent: int
+
+
+@dataclass
+class Tally:
+    """For each group of runs: `runs`, the attacks' `products`, and each figure's sum and sum of `squares`."""
+
+    groups: dict[int, dict[str, Array]] = field(default_factory=dict)
+    divergence: Divergence | None = None
+
+    def add(self, other: "Tally") -> None:
+        """Take in another tally, which must not be used again."""
+        for group, sums in other.groups.items():
+            if (own := self.groups.setdefault(group, sums)) is not sums:
+                for name, values in sums.items():
+                    own[name] += values
+        self.divergence = min(filter(None, (self.divergence, other.divergence)), default=None)
+
+    def column(self, name: str) -> list[Array]:
+        """Return each group's sum of a figure."""
+        return [self.groups[group][name] for group in sorted(self.groups)]
+
+    @property
+    def runs(self) -> Array:
+        return np.array(self.column("runs"))
+
+    def mean(self, name: str, independent: bool) -> tuple[Array, Array]:
+        """Return a figure's mean and standard error: from the runs if they are `independent`, or else from the groups."""
+        sums, runs = np.array(self.column(name)), self.runs.sum()
+        if not independent:
+            return pooled((sums.T / self.runs).T, self.runs)
+        mean = sums.sum(axis=0) / runs
+        spread = (sum(self.column(f"{name} squares")) / runs - mean**2).clip(0)
+        return mean, np.sqrt(spread / (runs - 1)) if runs > 1 else np.full_like(mean, np.nan)
+
+
+def pooled(means: Array, runs: Array) -> tuple[Array, Array]:
+    """Return the mean and its standard error from the means of groups, on the first axis, with so many runs each."""
+    mean = np.average(means, axis=0, weights=runs)
+    spread = np.average((means - mean) ** 2, axis=0, weights=runs)
+    return mean, np.sqrt(spread / (len(runs) - 1)) if len(runs) > 1 else np.full_like(mean, np.nan)
