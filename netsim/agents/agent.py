@@ -12,7 +12,6 @@ from netsim.agents import averaging, rules
 from netsim.agents.noise import POWER
 from netsim.agents.patches import Neighbourhood
 from netsim.bus.port import Port
-from netsim.bus.state import NOTHING
 from netsim.core import draws
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array, Pinned, compiled_step
@@ -81,9 +80,9 @@ class Agent:
         """Return this tick's regressor u and measurement d. An agent with several meters has several readings."""
         if not 0 <= reading < readings(self._everyone.data, self._k):
             raise InputError(f"measure() got the reading {reading}, which agent {self.id} does not have.")
-        scale, size = _observe(self._pinned, self._k, reading), len(self.w)
-        u = scale * self._everyone.scratch[:size]
-        return u, self._everyone.scratch[size] + (u * self.w).sum(axis=0)
+        _observe(self._pinned, self._k, reading)
+        u = self._everyone.scratch[: len(self.w)].copy()
+        return u, self._everyone.scratch[len(u)] + (u * self.w).sum(axis=0)
 
     def normal(self, shape: int | tuple[int, ...]) -> Array:
         """Return standard normals whose last axis is the runs. Each run gets the same ones in any batch."""
@@ -207,7 +206,7 @@ class GossipAgent(Agent):
             if not self.port.crashed:
                 self._steps[self._k] += 1
                 link = _choose_partner(self.port.exchange.pinned, self._k, self._everyone.take_turns)
-                if link != NOTHING:
+                if link != averaging.NOBODY:
                     self._send(link, is_reply=False)
 
     def receive(self, back: int, message: Array, is_reply: bool) -> None:
@@ -227,8 +226,8 @@ def _adapt(agents: Pinned, k: int, psi: Array) -> None:
 
 
 @compiled_step
-def _observe(agents: Pinned, k: int, reading: int) -> float:
-    return rules.observe(agents.value, k, reading)
+def _observe(agents: Pinned, k: int, reading: int) -> None:
+    rules.observe(agents.value, k, reading)
 
 
 @compiled_step

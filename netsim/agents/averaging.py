@@ -1,12 +1,13 @@
 """The two ways of averaging that are not a projection: push-sum and pairwise gossip."""
 
 from netsim.bus import mail
-from netsim.bus.state import NOTHING, Bus
+from netsim.bus.state import Bus
 from netsim.core import draws
 from netsim.core.kernel import Array, kernel
 
 # Push-sum keeps each of these for the value and for the weight: (agent, 3, 2, run).
 KEPT, PUSHED, PULLED = range(3)
+NOBODY = -1
 
 
 @kernel
@@ -30,11 +31,10 @@ def pull(sums: Array, bus: Bus, k: int, now: int, psi: Array, out: Array, scratc
         for r in range(lanes):
             scratch[i, r] = 0.0
     for e in range(bus.clocks[k].first, bus.clocks[k].end):
-        mail.collect(bus, e, now)
-        if bus.links[e].held != NOTHING:
-            for i in range(2):
-                for r in range(lanes):
-                    scratch[i, r] += bus.payloads[bus.links[e].held, i, r]
+        slot = mail.collect(bus, e, now).slot  # before any message it holds zeros
+        for i in range(2):
+            for r in range(lanes):
+                scratch[i, r] += bus.payloads[slot, i, r]
     for i in range(2):
         for r in range(lanes):
             sums[KEPT, i, r] += scratch[i, r] - sums[PULLED, i, r]
@@ -47,7 +47,7 @@ def pull(sums: Array, bus: Bus, k: int, now: int, psi: Array, out: Array, scratc
 
 @kernel
 def choose_partner(bus: Bus, k: int, take_turns: bool) -> int:
-    """Return the link on which agent k starts an exchange at this tick, or NOTHING.
+    """Return the link on which agent k starts an exchange at this tick, or NOBODY.
 
     Agents that all tick together take turns at random, so that each tick is one exchange.
     """
@@ -55,5 +55,5 @@ def choose_partner(bus: Bus, k: int, take_turns: bool) -> int:
     place = draws.address(bus.settings.seed, draws.PARTNER, 0 if take_turns else k, clock.ticks)
     bits = draws.word(place, 0, bus.header[0].schedule)
     if clock.first == clock.end or (take_turns and k != int(draws.high_uniform(bits) * len(bus.clocks))):
-        return NOTHING
+        return NOBODY
     return bus.links[clock.first + int(draws.uniform(bits) * (clock.end - clock.first))].reverse

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netsim.core import draws
 from netsim.core.kernel import Array, kernel
 from netsim.model.prior import Prior
 
@@ -15,6 +14,7 @@ BETA, GAMMA, POWER = range(3)
 class Noise(NamedTuple):
     """σ² from a table that was dealt at the start or, if `adaptive`, from each agent's own estimator."""
 
+    added: bool
     adaptive: bool
     forgetting: float  # α
     powers: Array  # (tick, agent); the last row holds from then on
@@ -46,29 +46,23 @@ def estimate_power(estimator: Array, psi: Array, mean: Array, delta: float, alph
 
 
 @kernel
-def sanitise(
-    noise: Noise, k: int, first: int, step: int, psi: Array, message: Array, seed: draws.Word, runs: Array, lanes: int
-) -> None:
-    """Write ψ′ = ψ + n (eq. 10) into `message`, and σ² into its last row: for each run if adaptive, or else once."""
-    place = draws.address(seed, draws.PRIVACY, k, step)
-    if noise.adaptive and noise.thresholds[k]:
-        estimator, mean = noise.estimators[k], noise.means[first:]
-        estimate_power(estimator, psi, mean, noise.thresholds[k], noise.forgetting, message[0], lanes)
-        draws.fill_normals(message, len(psi), place, runs, lanes)
+def sanitise(noise: Noise, k: int, first: int, step: int, psi: Array, z: Array, message: Array, lanes: int) -> None:
+    """Write ψ′ = ψ + σz (eq. 10) into `message`, and σ² into its last row: for each run if adaptive, or else once."""
+    powers = message[len(message) - 1]
+    if noise.adaptive:
+        estimator = noise.estimators[k]
+        if noise.thresholds[k]:
+            estimate_power(estimator, psi, noise.means[first:], noise.thresholds[k], noise.forgetting, powers, lanes)
         for r in range(lanes):
-            message[-1, r] = math.sqrt(estimator[POWER, r])
+            powers[r] = math.sqrt(estimator[POWER, r])
         for i in range(len(psi)):
             for r in range(lanes):
-                message[i, r] = psi[i, r] + message[-1, r] * message[i, r]
+                message[i, r] = psi[i, r] + powers[r] * z[i, r]
         for r in range(lanes):
-            message[-1, r] = estimator[POWER, r]
-        return
-    power = noise.powers[min(step, len(noise.powers) - 1), k]
-    deviation = math.sqrt(power)
-    if power:
-        draws.fill_normals(message, len(psi), place, runs, lanes)
-    for i in range(len(psi)):
-        for r in range(lanes):
-            message[i, r] = psi[i, r] + deviation * message[i, r] if power else psi[i, r]
-    for r in range(lanes if noise.adaptive else 1):
-        message[-1, r] = power
+            powers[r] = estimator[POWER, r]
+    else:
+        powers[0] = noise.powers[min(step, len(noise.powers) - 1), k]
+        deviation = math.sqrt(powers[0])
+        for i in range(len(psi)):
+            for r in range(lanes):
+                message[i, r] = psi[i, r] + deviation * z[i, r]

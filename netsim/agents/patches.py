@@ -73,7 +73,7 @@ def build_projection(
         span = slice(first_term[first_unit[k]], first_term[first_unit[k + 1]])
         incoming = network.first[k] + np.searchsorted(network.neighbours(k), owners[columns])
         reads[span] = np.tile(columns, patches["units"][k])
-        terms["link"][span] = np.tile(np.where(owners[columns] == k, OWN, incoming), patches["units"][k])
+        terms["link"][span] = np.tile(np.where(owners[columns] == k, OWN, incoming.astype(np.int64)), patches["units"][k])
         patches["rows"][k] = len(system)
     terms["row"] = (reads - first_unit[owners[reads]]) * constraints.copies
 
@@ -82,14 +82,14 @@ def build_projection(
     errors = model.data.sources["step"] * model.data.sources["noise"] ** 2 / 2
     floors = errors.clip(1e-12 * errors.max() or 1e-100)  # an agent without noise is trusted fully, not divided by
     shapes = [(len(network.senders), 0), (len(terms), 0), (model.starts[-1], 0), (3, height + 3, max(height, width), 0)]
-    tables = (floors, patches, first_term, terms, shifts, matrices)
+    tables = (floors, patches, first_term.astype(np.uint32), terms, shifts, matrices)
     return Projection(weights, float(relaxation), constraints.copies, *tables, *map(np.zeros, shapes))
 
 
 def with_room(projection: Projection, runs: int) -> Projection:
     """Return the projection with arrays of its own for the gains of this many runs."""
     fresh = {name: aligned(*getattr(projection, name).shape[:-1], runs) for name in ("costs", "gains", "biases", "work")}
-    return projection._replace(**fresh)
+    return projection._replace(patches=projection.patches.copy(), **fresh)
 
 
 def _find_ties(constraints: Constraints) -> tuple[Array, Array, Array, Array, Array]:
@@ -158,17 +158,18 @@ def mixing(model: Model, projection: Projection, powers: Array) -> tuple[sparse.
     """Return 𝒫 and −f of eq. 20 and 21, over all coordinates, when every agent is present and sends σ² = `powers`."""
     projection, network, copies = with_room(projection, 1), model.network, projection.copies
     _weigh_all(projection, network.first, network.senders, np.ascontiguousarray(powers, float))
-    terms, sizes = projection.terms, np.diff(projection.first_term)
+    terms, sizes = projection.terms, np.diff(projection.first_term).astype(int)
     agents = np.repeat(np.arange(network.size), projection.patches["units"]).repeat(sizes)
     agents[terms["link"] != OWN] = network.senders[terms["link"][terms["link"] != OWN]]
     columns = (model.starts[agents] + terms["row"]) // copies
-    reduced = sparse.csr_array((projection.gains[:, 0], columns, projection.first_term), shape=(len(sizes),) * 2)
+    reduced = sparse.csr_array((projection.gains[:, 0], columns, offsets(sizes)), shape=(len(sizes),) * 2)
     return sparse.csr_array(sparse.kron(reduced, sparse.eye_array(copies), "csr")), projection.biases[:, 0]
 
 
 @compiled
 def _weigh_all(projection: Projection, first: Array, senders: Array, powers: Array) -> None:
+    floors = projection.floors
     for k in range(len(powers)):
         for e in range(first[k], first[k + 1]):
-            projection.costs[e, 0] = cost(projection, senders[e], k, powers[senders[e]])
+            projection.costs[e, 0] = cost(projection.weights, powers[senders[e]], floors[senders[e]], floors[k])
         weigh(projection, k, 1)

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netsim.core.kernel import Array, kernel, layout
+from netsim.core.kernel import Array, kernel, layout, outer_kernel
 
 FIXED, UNIFORM, EXPONENTIAL, INVERSE_VARIANCE = range(4)
 ABSENT = 1e12
-OWN = -1  # in place of a link
+OWN = 2**32 - 1  # in place of a link
 
 # A term is one unit that an agent's new value depends on: its own, or that in the message on `link`, from `row` on.
 # In a tie, slope × the message + shift says what the own unit should be, and `share` is its FIXED weight.
-TERM = layout(slope="f8", share="f8", link="i4", row="i4")
+TERM = layout(slope="f8", share="f8", link="u4", row="u4")
 
 # An agent with `rows` has the dense matrix [𝒟_k | b_k] from `first` on, and each of its units a term for each column.
 # The others have only ties, and each of their units has its own term first.
-PATCH = layout(first="i8", unit="i4", units="i4", rows="i4")
+PATCH = layout(first="i8", unit="u4", units="u4", rows="i4", weighed="?")
 
 
 class Projection(NamedTuple):
@@ -43,16 +43,14 @@ class Projection(NamedTuple):
 
 
 @kernel
-def cost(projection: Projection, sender: int, k: int, power: float) -> float:
-    """Return −log θ, at agent k, of a message with noise of this power (eq. 104, or one of its rivals)."""
-    if projection.weights == EXPONENTIAL:
-        return min(power, ABSENT / 10)
-    if projection.weights == INVERSE_VARIANCE:
-        return math.log((projection.floors[sender] + power) / projection.floors[k])
-    return 0.0
+def cost(weights: int, power: float, senders_floor: float, own_floor: float) -> float:
+    """Return −log θ of a message with noise of this power (eq. 104, or one of its rivals)."""
+    if weights == INVERSE_VARIANCE:
+        return math.log((senders_floor + power) / own_floor)
+    return min(power, ABSENT / 10) if weights == EXPONENTIAL else 0.0
 
 
-@kernel
+@outer_kernel
 def weigh(projection: Projection, k: int, n: int) -> None:
     """Work out agent k's gains and biases from the costs of its links, in `n` runs."""
     patch = projection.patches[k]

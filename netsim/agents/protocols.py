@@ -113,14 +113,15 @@ class Protocol:
             seed=model.seed,
             lanes=lanes,
             runs=aligned(width, dtype=np.int64),
-            members=table(rules.MEMBER, size, first=model.starts[:-1], end=model.starts[1:]),
+            members=table(rules.MEMBER, size, first=model.starts[:-1], size=model.sizes),
             target=aligned(model.starts[-1], width),
             w=aligned(model.starts[-1], width),
             psi=aligned(model.starts[-1], width),
             sums=aligned(size * (self.rule == rules.PUSH_SUM), 3, 2, width),
-            scratch=aligned(model.sizes.max() + 2, width),
+            scratch=aligned(model.sizes.max() + 1, width),
+            normals=draws.room_for_normals(model.sizes.max() + 1, width),
             data=model.data,
-            noise=Noise(adaptive, self.experiment.forgetting, self.powers.copy(), thresholds, model.prior.mean, estimators),
+            noise=Noise(adaptive or bool(self.powers.any()), adaptive, self.experiment.forgetting, self.powers.copy(), thresholds, model.prior.mean, estimators),
             projection=with_room(self.projection, width if adaptive else 1),
         )
 

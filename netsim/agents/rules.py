@@ -5,21 +5,19 @@ Both engines call these. Arrays have a row for each coordinate and a column for 
 
 from typing import NamedTuple
 
-import numpy as np
-
 from netsim.agents import averaging
 from netsim.agents.noise import BETA, GAMMA, POWER, Noise, sanitise
 from netsim.agents.projection import ABSENT, OWN, Projection, cost, weigh
 from netsim.bus import mail
 from netsim.bus.state import Bus
-from netsim.core.draws import Word
-from netsim.core.kernel import Array, count, kernel, layout
+from netsim.core import draws
+from netsim.core.kernel import Array, count, fma, kernel, layout
 from netsim.model.data import Data, measure, readings
 
 ALONE, LINEAR, PUSH_SUM, GOSSIP = range(4)
 
-# An agent's coordinates are the rows `first` to `end`. `steps` counts the ticks that it has acted on.
-MEMBER = layout(first="i8", end="i8", steps="i8")
+# An agent's coordinates are `size` rows from `first` on. `steps` counts the ticks that it has acted on.
+MEMBER = layout(first="u4", size="u4", steps="i8")
 
 
 class Agents(NamedTuple):
@@ -27,7 +25,7 @@ class Agents(NamedTuple):
 
     rule: int
     take_turns: bool  # in gossip
-    seed: Word
+    seed: draws.Word
     lanes: int | None
     runs: Array
     members: Array
@@ -36,6 +34,7 @@ class Agents(NamedTuple):
     psi: Array
     sums: Array  # of push-sum
     scratch: Array
+    normals: Array
     data: Data
     noise: Noise
     projection: Projection
@@ -44,40 +43,39 @@ class Agents(NamedTuple):
 @kernel
 def own(agents: Agents, k: int) -> slice:
     """Return agent k's rows in an array over all coordinates."""
-    return slice(agents.members[k].first, agents.members[k].end)
+    return slice(agents.members[k].first, agents.members[k].first + agents.members[k].size)
 
 
 @kernel
 def message_rows(agents: Agents, k: int) -> int:
     """Return how many numbers agent k's messages hold, beside σ²."""
-    return agents.members[k].end - agents.members[k].first + (agents.rule == PUSH_SUM)
+    return agents.members[k].size + (agents.rule == PUSH_SUM)
 
 
 @kernel
-def observe(agents: Agents, k: int, reading: int) -> float:
-    """Take a measurement. Leave u / scale in the first rows of the scratch, d − uᵀw in the next, and return the scale."""
-    lanes, w, target = count(agents.lanes), agents.w[own(agents, k)], agents.target[own(agents, k)]
-    u, size = agents.scratch[: len(w) + 2], len(w)
-    scale = measure(agents.data, k, agents.members[k].steps, reading, agents.seed, agents.runs, lanes, u)
+def observe(agents: Agents, k: int, reading: int) -> None:
+    """Take a measurement. Leave u in the first rows of the scratch, and d − uᵀw in the next."""
+    lanes, member, size = count(agents.lanes), agents.members[k], agents.members[k].size
+    u = agents.scratch[: size + 1]
+    measure(agents.data, k, member.steps, reading, agents.seed, agents.runs, lanes, agents.normals, u)
     for i in range(size):
+        row = member.first + i
         for r in range(lanes):
-            u[size, r] += scale * u[i, r] * (target[i, r] - w[i, r])
-    return scale
+            u[size, r] += u[i, r] * (agents.target[row, r] - agents.w[row, r])
 
 
 @kernel
 def adapt(agents: Agents, k: int, psi: Array) -> None:
     """Write ψ = w + μu(d − uᵀw) (Wang et al., eq. 9), summed over the measurements of this tick."""
-    lanes, w, u = count(agents.lanes), agents.w[own(agents, k)], agents.scratch
-    if not readings(agents.data, k):
-        for i in range(len(w)):
-            for r in range(lanes):
-                psi[i, r] = w[i, r]
+    lanes, w, u, mu = count(agents.lanes), agents.w[own(agents, k)], agents.scratch, agents.data.sources[k].step
+    for i in range(len(w)):
+        for r in range(lanes):
+            psi[i, r] = w[i, r]
     for reading in range(readings(agents.data, k)):
-        step = agents.data.sources[k].step * observe(agents, k, reading)
+        observe(agents, k, reading)
         for i in range(len(w)):
             for r in range(lanes):
-                psi[i, r] = (psi[i, r] if reading else w[i, r]) + step * u[len(w), r] * u[i, r]
+                psi[i, r] += mu * u[len(w), r] * u[i, r]
 
 
 @kernel
@@ -86,8 +84,11 @@ def share(agents: Agents, bus: Bus, k: int, psi: Array, message: Array) -> None:
     lanes, member = count(agents.lanes), agents.members[k]
     if agents.rule == PUSH_SUM:
         averaging.push(agents.sums[k], bus.clocks[k].end - bus.clocks[k].first, message, lanes)
-    else:
-        sanitise(agents.noise, k, member.first, member.steps, psi, message, agents.seed, agents.runs, lanes)
+        return
+    if agents.noise.added:
+        place = draws.address(agents.seed, draws.PRIVACY, k, member.steps)
+        draws.fill_normals(agents.normals, member.size, place, agents.runs, lanes)
+    sanitise(agents.noise, k, member.first, member.steps, psi, agents.normals, message, lanes)
 
 
 @kernel
@@ -96,38 +97,50 @@ def project(agents: Agents, bus: Bus, k: int, now: int, psi: Array, out: Array) 
     lanes, projection, adaptive = count(agents.lanes), agents.projection, agents.noise.adaptive
     if agents.rule == PUSH_SUM:
         averaging.pull(agents.sums[k], bus, k, now, psi, out, agents.scratch, lanes)
-        return
-    _update_gains(projection, bus, k, now, lanes if adaptive else 1)
-    patch, copies = projection.patches[k], projection.copies
-    for i in range(patch.units):
-        unit = patch.unit + i
-        for c in range(copies):
-            for r in range(lanes):
-                out[i * copies + c, r] = projection.biases[unit * copies + c, r if adaptive else 0]
-        for t in range(projection.first_term[unit], projection.first_term[unit + 1]):
-            term, gains = projection.terms[t], projection.gains[t]
-            if term.link != OWN and projection.costs[term.link, 0] == ABSENT:
-                continue
-            source, gain = psi if term.link == OWN else bus.payloads[bus.links[term.link].held], gains[0]
-            for c in range(copies):
-                new, old = out[i * copies + c], source[term.row + c]
-                for r in range(lanes):
-                    new[r] += (gains[r] if adaptive else gain) * old[r]
+    elif adaptive:  # each branch is compiled for its own case
+        _update_gains(projection, bus, k, now, lanes)
+        _combine(projection, bus, k, psi, out, lanes, 1)
+    else:
+        _update_gains(projection, bus, k, now, 1)
+        _combine(projection, bus, k, psi, out, lanes, 0)
 
 
 @kernel
 def _update_gains(projection: Projection, bus: Bus, k: int, now: int, n: int) -> None:
     """Collect agent k's messages, and weigh them anew if a neighbour has come or gone, or has changed its σ²."""
-    changed = False
+    patch, last = projection.patches[k], bus.payloads.shape[1] - 1
+    changed = not patch.weighed
     for e in range(bus.clocks[k].first, bus.clocks[k].end):
-        mail.collect(bus, e, now)
-        present, sender, held = mail.is_present(bus, e, now), bus.links[e].sender, bus.links[e].held
+        link, flight = bus.links[e], mail.collect(bus, e, now)
+        present = mail.is_recent(bus, flight, now)
+        link.held = flight.slot * present
+        costs, powers, floor = projection.costs[e], bus.payloads[link.held, last], projection.floors[link.sender]
         for r in range(n):
-            new = cost(projection, sender, k, bus.payloads[held, -1, r]) if present else ABSENT
-            changed |= new != projection.costs[e, r]
-            projection.costs[e, r] = new
-    if changed or np.isnan(projection.gains[projection.first_term[projection.patches[k].unit], 0]):
+            new = cost(projection.weights, powers[r], floor, projection.floors[k]) if present else ABSENT
+            changed |= new != costs[r]
+            costs[r] = new
+    if changed:
         weigh(projection, k, n)
+        patch.weighed = True
+
+
+@kernel
+def _combine(projection: Projection, bus: Bus, k: int, psi: Array, out: Array, lanes: int, by_run: int) -> None:
+    """Apply the gains. An absent neighbour has a gain of zero, and a message of zeros."""
+    patch, copies = projection.patches[k], projection.copies
+    for i in range(patch.units):
+        unit = patch.unit + i
+        first, end = projection.first_term[unit], projection.first_term[unit + 1]
+        for c in range(copies):
+            new, biases = out[i * copies + c], projection.biases[unit * copies + c]
+            for r in range(lanes):
+                new[r] = biases[r * by_run]
+            for t in range(first, end):
+                term, gains = projection.terms[t], projection.gains[t]
+                old = psi[term.row + c] if term.link == OWN else bus.payloads[bus.links[term.link].held, term.row + c]
+                gain = gains[0]
+                for r in range(lanes):
+                    new[r] = fma(gains[r] if by_run else gain, old[r], new[r])
 
 
 @kernel
@@ -141,10 +154,10 @@ def meet_halfway(agents: Agents, k: int, message: Array) -> None:
 @kernel
 def restart(agents: Agents) -> None:
     """Make every agent forget all but `w`, which holds its first estimate."""
-    lanes, projection = count(agents.lanes), agents.projection
+    lanes = count(agents.lanes)
     for k in range(len(agents.members)):
         agents.members[k].steps = 0
-        projection.gains[projection.first_term[projection.patches[k].unit], 0] = np.nan  # not yet weighed
+        agents.projection.patches[k].weighed = False
     for i in range(len(agents.w)):
         for r in range(lanes):
             agents.psi[i, r] = agents.w[i, r]

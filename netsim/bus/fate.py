@@ -1,11 +1,12 @@
 """What becomes of a message: whether it is sent at all, whether it is lost, and when it arrives."""
 
+import numpy as np
 from numpy import uint64
 
-from netsim.bus.state import LOST, UNSENT, Bus
+from netsim.bus.state import UNSENT, Bus
 from netsim.bus.time import NEVER
 from netsim.core import draws
-from netsim.core.kernel import kernel
+from netsim.core.kernel import kernel, outer_kernel
 
 
 @kernel
@@ -23,7 +24,7 @@ def fate(bus: Bus, e: int, place: draws.Word, now: int) -> int:
         bits = draws.word(place, e, header.schedule)
         lost = draws.uniform(bits) < quality.loss[link.history]
         link.history = 1 + lost
-        draw = float(draws.exponential(bits)) if quality.exponential else draws.high_uniform(bits)
+        draw = float(draws.exponential(bits >> uint64(32))) if quality.exponential else draws.high_uniform(bits)
         due += int(min(quality.spread * draw, NEVER))
     lost |= link.blocked != 0
     header.sent += 1
@@ -31,10 +32,10 @@ def fate(bus: Bus, e: int, place: draws.Word, now: int) -> int:
     header.late += (not lost) & (due > bus.settings.end)
     if bus.settings.epoch and not lost:
         bus.layers[e].seen |= shown
-    return UNSENT if not real else LOST if lost else due
+    return due | -np.int64(lost) if real else UNSENT  # LOST has all its bits set
 
 
-@kernel
+@outer_kernel
 def _layers(bus: Bus, e: int, epoch: int) -> tuple[draws.Word, draws.Word]:
     """Return the layers of link e that carry a message in this epoch, and those on which it is no dummy."""
     state, settings, schedule = bus.layers[e], bus.settings, bus.header[0].schedule

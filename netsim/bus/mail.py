@@ -1,41 +1,35 @@
 """Sending and collecting messages.
 
-Arrivals are not events. A message waits in its link's list, and the receiver collects it when it next looks.
+Arrivals are not events. Each link lists its messages, newest first, and its receiver holds the first one in the list
+whose time has come. What no link needs any more is swept up when the store runs short.
 """
 
 import numpy as np
 
 from netsim.bus.fate import fate
-from netsim.bus.state import NOTHING, UNSENT, Bus
+from netsim.bus.state import IN_USE, NOTHING, RESERVED, SPARE, UNSENT, Bus
+from netsim.bus.time import NEVER
 from netsim.core import draws
-from netsim.core.kernel import Array, aligned, compiled, kernel
+from netsim.core.kernel import Array, Record, aligned, kernel, outer_kernel
 
 
 @kernel
-def has_room(bus: Bus, k: int) -> bool:
-    """Return whether the store can take one more message from agent k on all its links."""
+def make_room(bus: Bus, k: int, now: int) -> bool:
+    """See that the store can take one more message from agent k on all its links. Return False if it must grow."""
     header, degree = bus.header[0], bus.clocks[k].end - bus.clocks[k].first
-    return header.spare_slots > degree * bus.settings.noisy and header.spare_flights >= degree
+    slots, flights = 1 + degree * bus.settings.noisy, 1 + degree
+    if header.spare_slots >= slots and header.spare_flights >= flights:
+        return True
+    sweep(bus, now)
+    # Sweeping takes a pass over all links, so it has to free a good part of the store to be worth it.
+    return header.spare_slots >= slots + len(bus.slots) // 4 and header.spare_flights >= flights + len(bus.flights) // 4
 
 
 @kernel
 def open_slot(bus: Bus) -> int:
-    """Take a spare slot, with one user: the caller."""
-    header = bus.header[0]
-    slot = header.slot
-    header.slot, bus.slots[slot].users = bus.slots[slot].next, 1
-    header.spare_slots -= 1
-    return slot
-
-
-@kernel
-def release(bus: Bus, slot: int) -> None:
-    """Stop using a slot. The last user to go makes it spare."""
-    header, entry = bus.header[0], bus.slots[slot]
-    entry.users -= 1
-    if not entry.users:
-        entry.next, header.slot = header.slot, slot
-        header.spare_slots += 1
+    """Take a spare slot. It is safe until the next call of `make_room`, and from then on while a link lists it."""
+    bus.header[0].spare_slots -= 1
+    return bus.slots[bus.header[0].spare_slots].spare
 
 
 @kernel
@@ -45,90 +39,102 @@ def fates(bus: Bus, k: int) -> draws.Word:
 
 
 @kernel
-def transmit(bus: Bus, e: int, slot: int, rows: int, place: draws.Word, now: int, runs: Array, lanes: int) -> int:
-    """Put the message in `slot` on link e, and note when it is due. Return the slot that will arrive, if any."""
-    link = bus.links[e]
-    link.due = fate(bus, e, place, now)
-    if link.due < 0:
-        return NOTHING
-    noise = bus.qualities[link.quality].noise
-    if not noise:
-        bus.slots[slot].users += 1
-        return slot
-    copy = open_slot(bus)
-    clean, noisy = bus.payloads[slot], bus.payloads[copy]
-    place = draws.address(bus.settings.seed, draws.LINK_NOISE, e, bus.clocks[link.sender].sendings)
-    draws.fill_normals(noisy, rows, place, runs, lanes)
-    for r in range(lanes):
-        for i in range(rows):
-            noisy[i, r] = clean[i, r] + noise * noisy[i, r]
-        noisy[-1, r] = clean[-1, r]
-    return copy
-
-
-@kernel
 def broadcast(bus: Bus, k: int, slot: int, rows: int, now: int, runs: Array, lanes: int) -> None:
-    """Send the message in `slot` to all neighbours of agent k."""
+    """Send the message in `slot`, of so many rows, to all neighbours of agent k."""
     bus.clocks[k].sendings += 1
-    header, place = bus.header[0], fates(bus, k)
+    place = fates(bus, k)
     for incoming in range(bus.clocks[k].first, bus.clocks[k].end):
         e = bus.links[incoming].reverse
-        link, arriving = bus.links[e], transmit(bus, e, slot, rows, place, now, runs, lanes)
-        if arriving == NOTHING:
-            continue
-        if link.due == now and link.pending == NOTHING:
-            hold(bus, e, arriving, now)
-        else:
-            taken = header.flight
-            flight = bus.flights[taken]
-            header.flight = flight.next
-            header.spare_flights -= 1
-            flight.due, flight.slot, flight.next, link.pending = link.due, arriving, link.pending, taken
+        due = bus.links[e].due = fate(bus, e, place, now)
+        append(bus, e, _distorted(bus, e, slot, rows, runs, lanes) if bus.settings.noisy else slot, due)
 
 
 @kernel
-def hold(bus: Bus, e: int, slot: int, time: int) -> None:
-    """Make a message that arrived at `time` the one that link e's receiver has. The link takes over the caller's use."""
+def send(bus: Bus, e: int, slot: int, rows: int, now: int, runs: Array, lanes: int) -> int:
+    """Send on one link a message whose arrival will be an event. Return the slot to `deliver` then, or NOTHING."""
     link = bus.links[e]
-    if link.held != NOTHING:
-        release(bus, link.held)
-    link.held, link.heard = slot, time
+    link.due = fate(bus, e, fates(bus, link.sender), now)
+    if link.due < 0:
+        return NOTHING
+    arriving = _distorted(bus, e, slot, rows, runs, lanes)
+    bus.slots[arriving].state = RESERVED
+    return arriving
 
 
 @kernel
-def collect(bus: Bus, e: int, now: int) -> None:
-    """Let link e's receiver take the newest message, by sending order, that has arrived. Older ones no longer matter."""
-    link, newer, arrived = bus.links[e], NOTHING, bus.links[e].pending
-    while arrived != NOTHING and bus.flights[arrived].due > now:
-        newer, arrived = arrived, bus.flights[arrived].next
-    if arrived == NOTHING:
-        return
-    flight = bus.flights[arrived]
-    bus.slots[flight.slot].users += 1
-    hold(bus, e, flight.slot, flight.due)
-    if newer == NOTHING:
-        link.pending = NOTHING
-    else:
-        bus.flights[newer].next = NOTHING
-    discard(bus, arrived)
+def deliver(bus: Bus, e: int, slot: int, now: int) -> None:
+    """Hand over a message that `send` has sent."""
+    bus.slots[slot].state = IN_USE
+    append(bus, e, slot, now)
 
 
 @kernel
-def discard(bus: Bus, first: int) -> None:
-    """Make a list of flights spare."""
-    header = bus.header[0]
-    while first != NOTHING:
-        flight = bus.flights[first]
-        release(bus, flight.slot)
-        first, flight.next, header.flight = flight.next, header.flight, first
-        header.spare_flights += 1
+def append(bus: Bus, e: int, slot: int, due: int) -> None:
+    """Put a message at the head of link e's list, unless it is lost. Losses cannot be predicted, so nothing branches."""
+    header, link, arrives = bus.header[0], bus.links[e], due >= 0
+    taken = bus.spare_flights[header.spare_flights - 1].spare
+    flight = bus.flights[taken]
+    flight.due, flight.slot, flight.older = due, slot, link.newest
+    link.newest += arrives * (np.int64(taken) - link.newest)
+    header.spare_flights -= arrives
 
 
-@kernel
-def is_present(bus: Bus, e: int, now: int) -> bool:
-    """Return whether link e's sender has been heard from, and recently enough to count."""
+@outer_kernel
+def _distorted(bus: Bus, e: int, slot: int, rows: int, runs: Array, lanes: int) -> int:
+    """Return the slot of a message once link e has added its noise."""
     link = bus.links[e]
-    return (link.held != NOTHING) & (now - link.heard <= bus.settings.timeout)
+    noise = bus.qualities[link.quality].noise
+    if not noise:
+        return np.int64(slot)
+    copy = open_slot(bus)
+    place = draws.address(bus.settings.seed, draws.LINK_NOISE, e, bus.clocks[link.sender].sendings)
+    draws.fill_normals(bus.normals, rows, place, runs, lanes)
+    for i in range(bus.payloads.shape[1]):
+        for r in range(lanes):
+            bus.payloads[copy, i, r] = bus.payloads[slot, i, r] + (noise * bus.normals[i, r] if i < rows else 0.0)
+    return np.int64(copy)
+
+
+@kernel
+def collect(bus: Bus, e: int, now: int) -> Record:
+    """Return the flight of the newest message on link e, by sending order, that has arrived. Its slot may be NOTHING."""
+    n = bus.links[e].newest
+    for _ in range(2):  # nearly always enough, and without a branch to mispredict
+        n = np.uint32(n ^ (n ^ bus.flights[n].older) & np.uint32(-np.int64(bus.flights[n].due > now)))
+    while bus.flights[n].due > now:
+        n = bus.flights[n].older
+    return bus.flights[n]
+
+
+@kernel
+def is_recent(bus: Bus, flight: Record, now: int) -> bool:
+    """Return whether a message came recently enough for its sender to count as present."""
+    return flight.due >= now - bus.settings.timeout
+
+
+@outer_kernel
+def sweep(bus: Bus, now: int) -> None:
+    """Make spare every flight and slot that is older than what its link's receiver holds."""
+    for pool in bus.slots, bus.spare_flights:
+        for n in range(1, len(pool)):
+            pool[n].state = RESERVED if pool[n].state == RESERVED else SPARE
+    for e in range(len(bus.links)):
+        collect(bus, e, now).older = NOTHING
+        n = bus.links[e].newest
+        while n != NOTHING:
+            bus.spare_flights[n].state = IN_USE
+            bus.slots[bus.flights[n].slot].state = IN_USE
+            n = bus.flights[n].older
+    bus.header[0].spare_slots, bus.header[0].spare_flights = _stack(bus.slots), _stack(bus.spare_flights)
+
+
+@kernel
+def _stack(pool: Array) -> int:
+    spare = 0
+    for n in range(len(pool) - 1, NOTHING, -1):
+        pool[spare].spare = n
+        spare += pool[n].state == SPARE
+    return spare
 
 
 @kernel
@@ -136,46 +142,32 @@ def clear(bus: Bus, schedule: int) -> None:
     """Put the bus at time 0 of a schedule."""
     header = bus.header[0]
     header.schedule, header.sent, header.lost, header.late = schedule, 0, 0, 0
-    header.slot, header.spare_slots, header.flight, header.spare_flights = 0, len(bus.slots), 0, len(bus.flights)
+    header.spare_slots = header.spare_flights = 0  # the first sweep will find them all
+    bus.flights[NOTHING].due = -2 * NEVER
     for n in range(len(bus.slots)):
-        bus.slots[n].next = n + 1
-    for n in range(len(bus.flights)):
-        bus.flights[n].next = n + 1
+        bus.slots[n].state = SPARE
     for k in range(len(bus.clocks)):
         clock = bus.clocks[k]
         clock.time, clock.ticks, clock.sendings, clock.crashed = 0, 0, 0, False
     for e in range(len(bus.links)):
         link = bus.links[e]
-        link.due, link.heard, link.held, link.pending, link.blocked, link.history = UNSENT, -1, NOTHING, NOTHING, 0, 0
+        link.due, link.newest, link.blocked, link.history = UNSENT, NOTHING, 0, 0
     for e in range(len(bus.layers)):
         bus.layers[e].up, bus.layers[e].seen, bus.layers[e].epoch = 0, 0, -1
 
 
-@compiled
-def collect_all(bus: Bus, now: int) -> None:
-    """Let every agent take what has arrived. It changes nothing that an agent will do."""
-    for e in range(len(bus.links)):
-        collect(bus, e, now)
-
-
-def enlarged(bus: Bus, now: int) -> Bus:
-    """Return a bus with the same messages and room for more. Nothing that is still needed is ever overwritten."""
-    collect_all(bus, now)
-    degree = int((bus.clocks["end"] - bus.clocks["first"]).max())
-    slots = _extended(bus.slots, bus.header, "slot", 1 + degree * bus.settings.noisy)
-    flights, payloads = _extended(bus.flights, bus.header, "flight", degree), bus.payloads
-    if len(slots) > len(payloads):
-        payloads = aligned(len(slots), *payloads.shape[1:])
-        payloads[: len(bus.payloads)] = bus.payloads
-    return bus._replace(slots=slots, payloads=payloads, flights=flights)
-
-
-def _extended(entries: Array, header: Array, name: str, needed: int) -> Array:
-    """Return the entries, with half as many again at the head of the spare list if few are spare."""
-    if header[f"spare_{name}s"][0] >= needed + len(entries) // 8:
-        return entries
-    added = np.zeros(needed + len(entries) // 2, entries.dtype)
-    added["next"] = np.append(np.arange(1, len(added)) + len(entries), header[name])
-    header[name] = len(entries)
-    header[f"spare_{name}s"] += len(added)
-    return np.concatenate([entries, added], dtype=entries.dtype)
+def enlarged(bus: Bus) -> Bus:
+    """Return a bus with the same messages, and more room of whichever kind the last sweep left short."""
+    degree = 1 + int((bus.clocks["end"] - bus.clocks["first"]).max())
+    grown = {}
+    for spare, needed, names in (
+        ("spare_slots", degree if bus.settings.noisy else 1, ("slots", "payloads")),
+        ("spare_flights", degree, ("spare_flights", "flights")),
+    ):
+        size = len(getattr(bus, names[0]))
+        for name in names if bus.header[spare][0] < needed + size // 4 else ():
+            old = getattr(bus, name)
+            grown[name] = aligned(2 * needed + size * 3 // 2, *old.shape[1:], dtype=old.dtype)
+            grown[name][:size] = old
+        bus.header[spare] = 0  # so that the next message starts with a sweep
+    return bus._replace(**grown)

@@ -44,8 +44,8 @@ class Exchange:
     def use(self, bus: Bus) -> None:
         self.bus, self.pinned = bus, pin(bus)
 
-    def make_room(self) -> None:
-        self.use(mail.enlarged(self.bus, self.now))
+    def enlarge(self) -> None:
+        self.use(mail.enlarged(self.bus))
 
 
 class Port:
@@ -79,7 +79,7 @@ class Port:
         exchange = self.exchange
         if sends is None and not self._stamps:
             while not _broadcast(exchange.pinned, self.k, message, exchange.now, exchange.runs):
-                exchange.make_room()
+                exchange.enlarge()
             self._said = message.copy()
         else:
             message = self._broadcast_in_part(message, np.ones(len(exchange.runs), bool) if sends is None else sends)
@@ -102,14 +102,18 @@ class Port:
 
     def newest(self, link: int) -> Array | None:
         """Return the newest message on an incoming link, padded to the longest; None if its sender is absent."""
-        slot = _newest(self.exchange.pinned, link, self.exchange.now)
-        return None if slot == NOTHING else self.exchange.bus.payloads[slot].copy()
+        slot, is_present = _newest(self.exchange.pinned, link, self.exchange.now)
+        return self.exchange.bus.payloads[slot].copy() if is_present else None
 
     def _transmit(self, link: int, message: Array, fresh: bool) -> int:
         exchange = self.exchange
         while (slot := _transmit(exchange.pinned, link, message, fresh, exchange.now, exchange.runs)) == FULL:
-            exchange.make_room()
+            exchange.enlarge()
         return slot
+
+    def _hand_over(self, link: int, slot: int) -> None:
+        while not _deliver(self.exchange.pinned, link, slot, self.exchange.now):
+            self.exchange.enlarge()
 
     def _on_arrival(self, link: int, rank: int, action: Callable[[], None]) -> None:
         delay = int(self.exchange.bus.links["due"][link]) - self.exchange.now
@@ -118,7 +122,7 @@ class Port:
     def _deliver(self, link: int, slot: int, rows: int, is_reply: bool) -> None:
         exchange, back = self.exchange, int(self.exchange.bus.links["reverse"][link])
         receiver, message = exchange.ports[exchange.bus.links["sender"][back]], exchange.bus.payloads[slot, :rows].copy()
-        _hold(exchange.pinned, link, slot, exchange.now)
+        self._hand_over(link, slot)
         if not receiver.crashed:
             receiver.receive(back, message, is_reply)
 
@@ -136,12 +140,11 @@ class Port:
 
     def _merge(self, link: int, slot: int, stamps: Array) -> None:
         exchange, payloads = self.exchange, self.exchange.bus.payloads
-        _newest(exchange.pinned, link, exchange.now)
-        held = exchange.bus.links["held"][link]
+        held, _ = _newest(exchange.pinned, link, exchange.now)
         old = _unheard(payloads[slot]) if held == NOTHING else payloads[held]
         payloads[slot] = np.where(stamps > self._stamps[link], payloads[slot], old)
         self._stamps[link] = np.maximum(stamps, self._stamps[link])
-        _hold(exchange.pinned, link, slot, exchange.now)
+        self._hand_over(link, slot)
 
 
 def _unheard(message: Array) -> Array:
@@ -168,11 +171,9 @@ def _next_tick(pinned: Pinned, k: int, after: int) -> int:
 @compiled_step
 def _broadcast(pinned: Pinned, k: int, message: Array, now: int, runs: Array) -> bool:
     bus = pinned.value
-    if not mail.has_room(bus, k):
+    if not mail.make_room(bus, k, now):
         return False
-    slot = _store(bus, message)
-    mail.broadcast(bus, k, slot, len(message) - 1, now, runs, len(runs))
-    mail.release(bus, slot)
+    mail.broadcast(bus, k, _store(bus, message), len(message) - 1, now, runs, len(runs))
     return True
 
 
@@ -180,25 +181,22 @@ def _broadcast(pinned: Pinned, k: int, message: Array, now: int, runs: Array) ->
 def _transmit(pinned: Pinned, e: int, message: Array, fresh: bool, now: int, runs: Array) -> int:
     bus = pinned.value
     k = bus.links[e].sender
-    if not mail.has_room(bus, k):
+    if not mail.make_room(bus, k, now):
         return FULL
     bus.clocks[k].sendings += fresh
-    slot = _store(bus, message)
-    arriving = mail.transmit(bus, e, slot, len(message) - 1, mail.fates(bus, k), now, runs, len(runs))
-    mail.release(bus, slot)
-    return arriving
+    return mail.send(bus, e, _store(bus, message), len(message) - 1, now, runs, len(runs))
 
 
 @compiled_step
-def _hold(pinned: Pinned, e: int, slot: int, now: int) -> None:
+def _deliver(pinned: Pinned, e: int, slot: int, now: int) -> bool:
     bus = pinned.value
-    mail.discard(bus, bus.links[e].pending)  # all of them were sent before this one
-    bus.links[e].pending = NOTHING
-    mail.hold(bus, e, slot, now)
+    if not mail.make_room(bus, bus.links[e].sender, now):
+        return False
+    mail.deliver(bus, e, slot, now)
+    return True
 
 
 @compiled_step
-def _newest(pinned: Pinned, e: int, now: int) -> int:
-    bus = pinned.value
-    mail.collect(bus, e, now)
-    return bus.links[e].held if mail.is_present(bus, e, now) else NOTHING
+def _newest(pinned: Pinned, e: int, now: int) -> tuple[int, bool]:
+    flight = mail.collect(pinned.value, e, now)
+    return flight.slot, mail.is_recent(pinned.value, flight, now)

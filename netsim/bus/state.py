@@ -5,18 +5,17 @@ from typing import NamedTuple
 from netsim.core.draws import Word
 from netsim.core.kernel import Array, layout
 
-NOTHING = -1  # in place of a slot or a flight
+NOTHING = 0  # the slot that holds no message, and the flight that ends every list
 LOST, UNSENT = -1, -2  # in place of the time at which a link's last message is due
 CUT, DEAF = 1, 2  # why a link is blocked: it was cut, or its receiver has crashed
+SPARE, IN_USE, RESERVED = range(3)
 
+# Indices are unsigned throughout, which spares compiled code the test for counting from the end.
 # A period is `whole` + `fraction` units. The links into the agent are `first` to `end`.
-CLOCK = layout(time="i8", whole="i8", fraction="f8", ticks="i4", sendings="i4", first="i4", end="i4", crashed="?")
+CLOCK = layout(time="i8", whole="i8", fraction="f8", ticks="i4", sendings="i4", first="u4", end="u4", crashed="?")
 
-# `held` is the slot of the newest message that the receiver has, and `heard` is when that arrived.
-# `pending` starts the list of messages that are newer still, newest first.
-LINK = layout(
-    due="i8", heard="i8", sender="i4", reverse="i4", held="i4", pending="i4", quality="i4", blocked="u1", history="u1"
-)
+# `newest` starts the link's list of flights. `held` is the slot that its receiver last projected with.
+LINK = layout(due="i8", sender="u4", reverse="u4", newest="u4", held="u4", quality="u4", blocked="u1", history="u1")
 
 # A delay is `least` + `spread` × a draw. `loss` is by the link's history: no message yet, last one passed, last one lost.
 QUALITY = layout(least="i8", spread="f8", loss="3f8", noise="f8", exponential="?", random="?")
@@ -24,11 +23,10 @@ QUALITY = layout(least="i8", spread="f8", loss="3f8", noise="f8", exponential="?
 # Layers as bits. `seen` collects those on which an observer has seen a message pass.
 LAYERS = layout(up="u8", seen="u8", epoch="i8", block="i8")
 
-SLOT = layout(users="i4", next="i4")
-FLIGHT = layout(due="i8", slot="i4", next="i4")
-HEADER = layout(
-    schedule="i8", sent="i8", lost="i8", late="i8", slot="i8", spare_slots="i8", flight="i8", spare_flights="i8"
-)
+FLIGHT = layout(due="i8", slot="u4", older="u4")
+# Entry n has the state of slot or flight n, and the n-th entry of the stack of spare ones.
+POOL = layout(spare="u4", state="u1")
+HEADER = layout(schedule="i8", sent="i8", lost="i8", late="i8", spare_slots="u4", spare_flights="u4")
 
 
 class Settings(NamedTuple):
@@ -54,7 +52,7 @@ class Bus(NamedTuple):
     """
 
     settings: Settings
-    header: Array  # one row: the counts of messages, and the lists of spare slots and flights
+    header: Array  # one row: the counts of messages, and of spare slots and flights
     clocks: Array
     links: Array
     qualities: Array
@@ -62,4 +60,6 @@ class Bus(NamedTuple):
     chances: Array  # (pair of groups, layer, 2): to appear and to vanish
     slots: Array
     payloads: Array
+    spare_flights: Array
     flights: Array
+    normals: Array

@@ -9,12 +9,15 @@ import numpy as np
 from netsim.bus import state
 from netsim.bus.script import Scripted, script
 from netsim.bus.time import Timebase
+from netsim.core import draws
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array, aligned, table
 from netsim.model.base import Model
 from netsim.model.network import Network
 from netsim.scenario import limits
 from netsim.scenario.schema import Dynamics, Experiment, Quality, RandomDelay
+
+_SMALL_STORE = 100_000  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +71,18 @@ class Timing:
         return scales
 
     def capacity(self) -> tuple[int, int]:
-        """Return about how many slots and flights a run needs."""
+        """Return about how many slots and flights a run needs: twice what is in use at any one time."""
         mean_delays = (self.qualities["least"] + self.qualities["spread"]).clip(max=self.settings.end)
         in_flight = (mean_delays[self.links["quality"]] / self.strides[self.links["sender"]]).sum()
-        degree = int((self.clocks["end"] - self.clocks["first"]).max())
-        flights = int(in_flight + len(self.links) * bool(in_flight)) + degree
-        copies = flights + len(self.links) if self.settings.noisy else 0
-        return int(len(self.clocks) * (1.25 + 2 * flights / max(len(self.links), 1))) + copies + 2, flights
+        flights = len(self.links) + in_flight
+        slots = len(self.clocks) * (1 + 2 * in_flight / max(len(self.links), 1)) + flights * self.settings.noisy
+        return int(2 * slots) + 4, int(2 * flights) + 4
 
     def new_bus(self, experiment: Experiment, rows: int, lanes: int) -> state.Bus:
         """Return a bus for messages of up to `rows` numbers in each of `lanes` runs. Clear it before use."""
         slots, flights = self.capacity()
+        roomy = max(1, _SMALL_STORE // (8 * slots * (rows + 1) * lanes + 24 * flights))  # to sweep less often
+        slots, flights = roomy * slots, roomy * flights
         return state.Bus(
             self.settings._replace(dummy=experiment.dummy, withhold=experiment.withhold),
             table(state.HEADER, 1),
@@ -87,9 +91,11 @@ class Timing:
             self.qualities,
             self.layers.copy(),
             self.chances,
-            table(state.SLOT, slots),
+            table(state.POOL, slots),
             aligned(slots, rows + 1, lanes),
+            table(state.POOL, flights),
             table(state.FLIGHT, flights),
+            draws.room_for_normals(rows, lanes),
         )
 
 

@@ -9,14 +9,19 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import float32, int32, uint64
+from numpy import float32, int32, uint32, uint64
 
-from netsim.core.kernel import Array, compiled, kernel
+from netsim.core.kernel import Array, aligned, compiled, fma, kernel
 
 # Purposes. The numbers are part of every seed's meaning: add to the end.
 GRAPH, RELATION, SAMPLE, TASK, MASK, DATA, PRIVACY, CLOCK, FATE, LINK_NOISE, LAYER, JITTER, PARTNER, PLUGIN = range(14)
 
 SQUARES_KEY = uint64(0xC58EFD154CE32F6D)
+# Series in x², highest power first: of −log((1 + x)/(1 − x)) / x, sin(x) / x and cos(x).
+_LOG = tuple(float32(-2 / n) for n in (7, 5, 3, 1))
+_SIN = tuple(float32((-1) ** n / math.factorial(2 * n + 1)) for n in range(5, -1, -1))
+_COS = tuple(float32((-1) ** n / math.factorial(2 * n)) for n in range(6, -1, -1))
+
 Word = Any  # 64 random bits, or an address
 
 
@@ -73,39 +78,52 @@ def high_uniform(bits: Word) -> float:
 
 
 @kernel
-def exponential(bits: Word) -> Any:
-    """Return a standard exponential from the top 31 bits of a word, in single precision.
+def exponential(half: Word) -> Any:
+    """Return a standard exponential from the top 31 of 32 bits, in single precision.
 
     The library's log would keep loops over runs from vectorising, so this is its series in (m − 1)/(m + 1).
     """
-    u = float32((float32(int32(bits >> uint64(33))) + float32(0.5)) * float32(2.0**-31)).view(int32)
+    u = float32(fma(float32(int32(uint32(half) >> uint32(1))), float32(2.0**-31), float32(2.0**-32))).view(int32)
     power = int32(int32(u - int32(0x3F3504F3)) >> 23)  # u = m 2^power, with m within a factor √2 of 1
     m = int32(u - (power << 23)).view(float32)
     s = (m - float32(1)) / (m + float32(1))
-    z = s * s
-    series = s * (float32(2) + z * (float32(2 / 3) + z * (float32(2 / 5) + z * float32(2 / 7))))
-    return -(float32(power) * float32(math.log(2)) + series)
+    return fma(float32(power), float32(-math.log(2)), s * _polynomial(s * s, _LOG))
 
 
 @kernel
-def normal_pair(bits: Word) -> tuple[Any, Any]:
-    """Return two independent standard normals by the Box-Muller method, in single precision."""
-    radius = np.sqrt(float32(2) * exponential(bits))
-    x = float32(int32(bits)) * float32(math.pi * 2.0**-32)  # an angle in the right half plane; bit 32 mirrors it
-    z = x * x
-    sin = float32(1 / 120) + z * (float32(-1 / 5040) + z * (float32(1 / 362880) + z * float32(-1 / 39916800)))
-    sin = x * (float32(1) + z * (float32(-1 / 6) + z * sin))
-    cos = float32(-1 / 720) + z * (float32(1 / 40320) + z * (float32(-1 / 3628800) + z * float32(1 / 479001600)))
-    cos = float32(1) + z * (float32(-1 / 2) + z * (float32(1 / 24) + z * cos))
-    return radius * sin, (radius if bits & uint64(1 << 32) else -radius) * cos
+def _polynomial(x: Any, coefficients: Any) -> Any:
+    value = coefficients[0]
+    for n in range(1, len(coefficients)):
+        value = fma(value, x, coefficients[n])
+    return value
+
+
+@kernel
+def _normal_pair(high: Word, low: Word) -> tuple[Any, Any]:
+    """Return two independent standard normals from the halves of a word, by the Box-Muller method."""
+    radius = np.sqrt(float32(2) * exponential(high))
+    x = float32(int32(low)) * float32(math.pi * 2.0**-32)  # an angle in the right half plane; one more bit mirrors it
+    return radius * x * _polynomial(x * x, _SIN), (radius if high & 1 else -radius) * _polynomial(x * x, _COS)
 
 
 @kernel
 def fill_normals(out: Array, rows: int, place: Word, runs: Array, lanes: int) -> None:
-    """Fill out[:rows, :lanes] with standard normals. They come in pairs, so `out` needs an even number of rows."""
+    """Fill out[:rows, :lanes], of single precision, with standard normals. They come in pairs of rows.
+
+    The bits pass through `out`, so that the second loop works on 32-bit numbers alone and takes twice as many at once.
+    """
     for pair in range((rows + 1) // 2):
+        high, low = out[2 * pair], out[2 * pair + 1]
         for r in range(lanes):
-            out[2 * pair, r], out[2 * pair + 1, r] = normal_pair(word(place, pair, runs[r]))
+            bits = word(place, pair, runs[r])
+            high[r], low[r] = uint32(bits >> uint64(32)).view(float32), uint32(bits).view(float32)
+        for r in range(lanes):
+            high[r], low[r] = _normal_pair(float32(high[r]).view(uint32), float32(low[r]).view(uint32))
+
+
+def room_for_normals(rows: int, lanes: int) -> Array:
+    """Return an array that `fill_normals` can fill."""
+    return aligned(rows + rows % 2, lanes, dtype=float32)
 
 
 @compiled
@@ -115,6 +133,6 @@ def _normals(out: Array, seed: Word, purpose: int, index: int, count: int, runs:
 
 def normals(seed: Word, purpose: int, rows: int, runs: Array, index: int = 0, count: int = 0) -> Array:
     """Return standard normals of shape (rows, runs)."""
-    out = np.empty((rows + rows % 2, len(runs)))
+    out = room_for_normals(rows, len(runs))
     _normals(out, seed, purpose, index, count, runs)
-    return out[:rows]
+    return out[:rows].astype(float)

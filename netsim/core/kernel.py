@@ -7,10 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.experimental import structref
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -18,6 +19,10 @@ Record = Any  # one element of a structured array: a view, so writing to a field
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False}
+
+# LLVM would test once, for a whole nest of loops, whether arrays overlap. Rows of one array then seem to, and the loops
+# over runs fall back to one run at a time. Versions without this option ignore it.
+llvmlite.binding.set_option("netsim", "--hoist-runtime-checks=false")
 
 
 def _cache_folder() -> Path:
@@ -38,6 +43,11 @@ def kernel(rule: Rule) -> Rule:
     It cannot allocate. In return Numba counts no references, which would cost more than most rules do.
     """
     return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(rule)
+
+
+def outer_kernel(rule: Rule) -> Rule:
+    """Mark a kernel that is seldom called, and so is better kept out of its callers' loops."""
+    return register_jitable(_nrt=False, **_OPTIONS)(rule)
 
 
 def summing_kernel(rule: Rule) -> Rule:
@@ -67,6 +77,12 @@ def count(lanes: int | None) -> int:
 @overload(count, jit_options={"forceinline": True}, strict=False)
 def _count(lanes: Any) -> Any:
     return (lambda lanes: 1) if lanes == numba.types.none else (lambda lanes: lanes)
+
+
+@intrinsic
+def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return ab + c, rounded once. Unlike `fastmath`, this gives the same in vectorised loops as outside them."""
+    return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
 
 
 @structref.register

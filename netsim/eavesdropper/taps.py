@@ -20,11 +20,11 @@ NEWEST, EARLIER, CONSTANT, SECRET = range(10, 14)  # kinds of probe, beside HELD
 # A stream has 1 + `buckets` blocks in Taps.heard from `row` on, each `size` rows of values and one of weights.
 # `last` is when its newest message arrived, and `rate` is how many to expect in a unit of time.
 STREAM = layout(
-    start="i8", stop="i8", last="i8", rate="f8", variance="f8", count="i8", kind="i4", link="i4", row="i4", size="i4", buckets="i4"
+    start="i8", stop="i8", last="i8", rate="f8", variance="f8", count="i8", kind="i4", link="i4", row="u4", size="u4", buckets="i4"
 )
 # A probe writes rows of the view from `row` on. `index` is a stream, a link or a constant's row, and `first` is the
 # first coordinate of the agent that it is about.
-PROBE = layout(variance="f8", first="i8", kind="i4", index="i4", row="i4", size="i4")
+PROBE = layout(variance="f8", first="i8", kind="i4", index="i4", row="u4", size="u4")
 
 
 class Taps(NamedTuple):
@@ -56,11 +56,10 @@ def hear_inside(taps: Taps, agents: Agents, bus: Bus, k: int, now: int) -> None:
         if stream.kind == OWN:
             _hear(taps, stream, agents.psi[rules.own(agents, k)], False, now, count(agents.lanes))
         elif stream.kind == RECEIVED:
-            mail.collect(bus, stream.link, now)
-            link = bus.links[stream.link]
-            if link.heard > stream.last:
-                stream.last = link.heard
-                _hear(taps, stream, bus.payloads[link.held], agents.noise.adaptive, now, count(agents.lanes))
+            flight = mail.collect(bus, stream.link, now)
+            if flight.due > stream.last:
+                stream.last = flight.due
+                _hear(taps, stream, bus.payloads[flight.slot], agents.noise.adaptive, now, count(agents.lanes))
 
 
 @kernel
@@ -98,8 +97,7 @@ def look(taps: Taps, agents: Agents, bus: Bus, probes: int, view: Array, now: in
         probe = taps.probes[p]
         out, mean = view[probe.row : probe.row + probe.size], agents.noise.means[probe.first :]
         if probe.kind == HELD:
-            mail.collect(bus, probe.index, now)
-            _look_at_message(out, bus, bus.links[probe.index].held, mean, probe.variance, adaptive, lanes)
+            _look_at_message(out, bus, mail.collect(bus, probe.index, now).slot, mean, probe.variance, adaptive, lanes)
         elif probe.kind in (NEWEST, EARLIER):
             stream = taps.streams[probe.index]
             weighted = adaptive and stream.kind != OWN

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from netsim.agents import averaging, rules
+from netsim.agents.averaging import NOBODY
 from netsim.bus import mail
 from netsim.bus.clocks import next_tick
 from netsim.bus.port import ALL, DELIVERY, PROJECTION
@@ -46,7 +47,7 @@ class CompiledEngine:
         while True:
             status, now = _advance(world.pinned, self.ticks, self.others, until)
             if status == FULL:
-                world.use(mail.enlarged(world.state.bus, now))
+                world.use(mail.enlarged(world.state.bus))
                 self.others = np.resize(self.others, (len(self.ticks) + len(world.state.bus.slots), 3))
             elif status == PAUSED:
                 report(now / world.plan.timing.settings.end)
@@ -81,14 +82,14 @@ def _loop(state: State, ticks: Array, others: Array, until: int) -> tuple[int, i
             _project(state, rank - PROJECTION, now)
             continue
         k = rank if rank < DELIVERY else bus.links[bus.links[(rank - DELIVERY) >> 1].reverse].sender
-        if not mail.has_room(bus, k):
+        if not mail.make_room(bus, k, now):
             return FULL, now
         if rank < DELIVERY:
             queue.replace_first(ticks, next_tick(bus, k, now + bus.settings.wait), k, 0)
         else:
             queue.pop(others)
             link, is_reply = (rank - DELIVERY) >> 1, rank & 1 == 1
-            mail.hold(bus, link, slot, now)
+            mail.deliver(bus, link, slot, now)
         if bus.clocks[k].crashed:
             continue
         if agents.rule == rules.GOSSIP:
@@ -109,7 +110,6 @@ def _tick(state: State, k: int, now: int) -> None:
         rules.share(agents, bus, k, psi, bus.payloads[slot])
         mail.broadcast(bus, k, slot, rules.message_rows(agents, k), now, agents.runs, count(agents.lanes))
         hear_sending(taps, agents, bus, k, bus.payloads[slot], ALL, now)
-        mail.release(bus, slot)
     agents.members[k].steps += 1
 
 
@@ -129,17 +129,16 @@ def _gossip(state: State, others: Array, k: int, incoming: int, is_reply: bool, 
         agents.members[k].steps += 1
         link = averaging.choose_partner(bus, k, agents.take_turns)
     else:
-        link = NOTHING if is_reply else bus.links[incoming].reverse
-    if link != NOTHING:
+        link = NOBODY if is_reply else bus.links[incoming].reverse
+    if link != NOBODY:
         slot, lanes = mail.open_slot(bus), count(agents.lanes)
         for r in range(lanes):
             bus.payloads[slot, 0, r] = agents.w[k, r]
         bus.clocks[k].sendings += 1
-        arriving = mail.transmit(bus, link, slot, 1, mail.fates(bus, k), now, agents.runs, lanes)
+        arriving = mail.send(bus, link, slot, 1, now, agents.runs, lanes)
         hear_sending(taps, agents, bus, k, bus.payloads[slot], link, now)
-        mail.release(bus, slot)
         if arriving != NOTHING:
             queue.push(others, bus.links[link].due, DELIVERY + 2 * link + (incoming != ALL), arriving)
     if incoming != ALL:
-        rules.meet_halfway(agents, k, bus.payloads[bus.links[incoming].held])
+        rules.meet_halfway(agents, k, bus.payloads[mail.collect(bus, incoming, now).slot])
         hear_inside(taps, agents, bus, k, now)

@@ -7,7 +7,7 @@ import numpy as np
 from netsim.agents.noise import POWER
 from netsim.agents.rules import Agents
 from netsim.bus.state import Bus
-from netsim.core.kernel import Array, compiled, count, kernel, layout
+from netsim.core.kernel import Array, compiled, count, kernel, layout, outer_kernel
 from netsim.eavesdropper.lmmse import accumulate
 from netsim.eavesdropper.taps import Taps, look
 
@@ -39,7 +39,7 @@ class Recorder(NamedTuple):
     sums: Array  # (group, sums)
 
 
-@kernel
+@outer_kernel
 def record(recorder: Recorder, agents: Agents, bus: Bus, taps: Taps) -> bool:
     """Measure at the next recorded time. Return False if an agent has diverged."""
     cursor = recorder.cursor[0]
@@ -68,10 +68,10 @@ def _gauge(recorder: Recorder, agents: Agents, gauges: Array) -> int:
         for r in range(lanes):
             gauges[gauge, r] = 0.0
     for k in range(len(agents.members)):
-        first, end, past = agents.members[k].first, agents.members[k].end, False
+        first, past = agents.members[k].first, False
         for r in range(lanes):
             errors[r] = 0.0
-        for i in range(first, end):
+        for i in range(first, first + agents.members[k].size):
             for r in range(lanes):
                 errors[r] += (agents.target[i, r] - recorder.shrink * agents.w[i, r]) ** 2
         for r in range(lanes):

@@ -57,29 +57,29 @@ def readings(data: Data, k: int) -> int:
 
 
 @kernel
-def measure(data: Data, k: int, step: int, reading: int, seed: draws.Word, runs: Array, lanes: int, out: Array) -> float:
-    """Take one measurement in each run. With `out` of shape (size + 2, runs), put u / scale in its first `size` rows and
-    v in the next, and return the scale.
-    """
-    source, size = data.sources[k], len(out) - 2
-    if data.kind == GAUSSIAN:
-        draws.fill_normals(out, size + 1, draws.address(seed, draws.DATA, k, step), runs, lanes)
-        bias, noise = 0.0, source.noise
-        for i in range(source.rows - 1, -1, -1):  # from the bottom, so that L can multiply in place
-            row = source.first + i * size
-            for r in range(lanes):
-                out[i, r] *= data.numbers[row + i]
-            for j in range(i):
-                for r in range(lanes):
-                    out[i, r] += data.numbers[row + j] * out[j, r]
-    else:
-        place = draws.address(seed, draws.DATA, k, step * readings(data, k) + reading)
-        draws.fill_normals(out[size:], 1, place, runs, lanes)
+def measure(
+    data: Data, k: int, step: int, reading: int, seed: draws.Word, runs: Array, lanes: int, z: Array, out: Array
+) -> None:
+    """Take one measurement in each run: put u in `out`, and v in its last row. `z` is room for normals."""
+    source, size = data.sources[k], len(out) - 1
+    gaussian = data.kind == GAUSSIAN
+    place = draws.address(seed, draws.DATA, k, step * readings(data, k) + reading)
+    draws.fill_normals(z, 1 + size * gaussian, place, runs, lanes)
+    bias, noise, scale = 0.0, source.noise, source.scale
+    if not gaussian:
         row = source.first + (reading if data.kind == METERS else step % source.rows) * (size + 2)
         bias, noise = data.numbers[row + size], data.numbers[row + size + 1]
         for i in range(size):
             for r in range(lanes):
                 out[i, r] = data.numbers[row + i]
+    for i in range(size * gaussian):
+        row = source.first + i * size
+        weight = data.numbers[row + i] if source.rows else scale
+        for r in range(lanes):
+            out[i, r] = weight * z[i + 1, r]
+        for j in range(min(i, source.rows)):
+            weight = data.numbers[row + j]
+            for r in range(lanes):
+                out[i, r] += weight * z[j + 1, r]
     for r in range(lanes):
-        out[size, r] = bias + noise * out[size, r]
-    return source.scale
+        out[size, r] = bias + noise * z[0, r]
