@@ -1,1 +1,37 @@
 """Agents that learn together over a noisy, asynchronous network, and what they leak."""
+
+import importlib
+from typing import Any
+
+# Each name is imported when it is first used, so that `netsim --help` loads nothing heavy.
+_MODULES = {
+    "core.errors": ["InputError"],
+    "scenario.schema": ["Scenario", "Eavesdropper"],
+    "scenario.files": ["load", "change"],
+    "agents.agent": [
+        "protocol",
+        "ATPAgent",
+        "MDAAgent",
+        "DiffusionAgent",
+        "LoneAgent",
+        "ConsensusAgent",
+        "GossipAgent",
+    ],
+    "study.runner": ["run"],
+    "study.summary": ["summarise"],
+    "study.folder": ["load_result"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "multilayer":
+        return importlib.import_module("netsim.multilayer")
+    if name not in _HOMES:
+        raise AttributeError(f"netsim has no {name!r}")
+    return getattr(importlib.import_module(f"netsim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "multilayer"]

@@ -92,7 +92,9 @@ class Agent:
         step = int(self._steps[self._k])
         self._draws = step, self._draws[1] + 1 if self._draws[0] == step else 1
         occasion, everyone = (step << 20) + self._draws[1], self._everyone
-        return draws.normals(everyone.seed, draws.PLUGIN, math.prod(rows), everyone.runs, self._k, occasion).reshape(shape)
+        return draws.normals(everyone.seed, draws.PLUGIN, math.prod(rows), everyone.runs, self._k, occasion).reshape(
+            shape
+        )
 
     @property
     def estimate(self) -> Array:
@@ -130,7 +132,9 @@ class Agent:
     def _checked(self, given: Any, like: Array, step: str) -> Array:
         given = np.ascontiguousarray(given, float)
         if given.shape != like.shape:
-            raise InputError(f"{type(self).__name__}: {step} has an array of shape {given.shape}; expected {like.shape}.")
+            raise InputError(
+                f"{type(self).__name__}: {step} has an array of shape {given.shape}; expected {like.shape}."
+            )
         return given
 
 

@@ -30,7 +30,9 @@ def limit_powers(prior: Prior, privacy: float, scale: float = 1.0) -> Array:
 
 
 @kernel
-def estimate_power(estimator: Array, psi: Array, mean: Array, delta: float, alpha: float, x2: Array, lanes: int) -> None:
+def estimate_power(
+    estimator: Array, psi: Array, mean: Array, delta: float, alpha: float, x2: Array, lanes: int
+) -> None:
     """Update β, γ and σ² by eq. 69. R_ψ has rank one, so its traces are x² and x⁴ with x = ‖ψ − Ew°‖."""
     for r in range(lanes):
         x2[r] = 0.0

@@ -1,7 +1,7 @@
 """Cut the network's constraints into each agent's own 𝒟_k and b_k, laid out for the projection."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -53,7 +53,7 @@ def build_projection(
     else:
         share = shares[links]
 
-    dense = {k: _dense_patch(model, constraints, k, weights) for k in np.flatnonzero(~tied)}
+    dense = {k: _dense_patch(model, constraints, k, weights) for k in np.flatnonzero(~tied).tolist()}
     sizes = 1 + np.bincount(units, minlength=len(owners))
     for k, (columns, _) in dense.items():
         sizes[first_unit[k] : first_unit[k + 1]] = len(columns)
@@ -73,7 +73,9 @@ def build_projection(
         span = slice(first_term[first_unit[k]], first_term[first_unit[k + 1]])
         incoming = network.first[k] + np.searchsorted(network.neighbours(k), owners[columns])
         reads[span] = np.tile(columns, patches["units"][k])
-        terms["link"][span] = np.tile(np.where(owners[columns] == k, OWN, incoming.astype(np.int64)), patches["units"][k])
+        terms["link"][span] = np.tile(
+            np.where(owners[columns] == k, OWN, incoming.astype(np.int64)), patches["units"][k]
+        )
         patches["rows"][k] = len(system)
     terms["row"] = (reads - first_unit[owners[reads]]) * constraints.copies
 
@@ -88,7 +90,9 @@ def build_projection(
 
 def with_room(projection: Projection, runs: int) -> Projection:
     """Return the projection with arrays of its own for the gains of this many runs."""
-    fresh = {name: aligned(*getattr(projection, name).shape[:-1], runs) for name in ("costs", "gains", "biases", "work")}
+    fresh: dict[str, Any] = {
+        name: aligned(*getattr(projection, name).shape[:-1], runs) for name in ("costs", "gains", "biases", "work")
+    }
     return projection._replace(patches=projection.patches.copy(), **fresh)
 
 
@@ -124,9 +128,7 @@ def _local_system(constraints: Constraints, k: int, rows: Array) -> tuple[Array,
     return units[order], np.hstack([system[:, order], constraints.offset[rows]])
 
 
-def _dense_patch(
-    model: Model, constraints: Constraints, k: int, weights: int
-) -> tuple[Array, Array]:
+def _dense_patch(model: Model, constraints: Constraints, k: int, weights: int) -> tuple[Array, Array]:
     membership = constraints.membership
     rows = membership.indices[membership.indptr[k] : membership.indptr[k + 1]]
     if len(rows) ** 3 > _DENSE_WORK:
@@ -138,7 +140,9 @@ def _dense_patch(
     system /= np.linalg.norm(system[:, : len(columns)], axis=1, keepdims=True)
     if weights == FIXED:
         parts = np.split(system, np.flatnonzero(np.diff(constraints.numbers[rows])) + 1)
-        return columns, np.vstack([row for part in parts for row in _orthonormal(part, len(columns))]) / len(parts) ** 0.5
+        return columns, np.vstack([row for part in parts for row in _orthonormal(part, len(columns))]) / len(
+            parts
+        ) ** 0.5
     triangle, order = linalg.qr(system[:, : len(columns)].T, mode="r", pivoting=True)
     return columns, system[np.sort(order[: (abs(triangle.diagonal()) > 1e-9).sum()])]
 

@@ -25,7 +25,7 @@ PATCH = layout(first="i8", unit="u4", units="u4", rows="i4", weighed="?")
 
 
 class Projection(NamedTuple):
-    """New units = Σ gain × term + bias. The last axis holds the runs when σ² differs by run, and has length 1 if not."""
+    """New units = Σ gain × term + bias. The last axis holds the runs if σ² differs by run, or has length 1."""
 
     weights: int
     relaxation: float
@@ -121,7 +121,7 @@ def _weigh_ties(projection: Projection, unit: int, n: int) -> None:
 
 @kernel
 def _project_separately(system: Array, multipliers: Array, rows: int, columns: int, units: int, n: int) -> None:
-    """MDA. The rows of each constraint are orthogonal and scaled for the average; one that needs an absent agent rests."""
+    """MDA. Each constraint's rows are orthogonal and scaled for the average; one that needs an absent agent rests."""
     for q in range(rows):
         for r in range(n):
             usable = True
@@ -135,8 +135,8 @@ def _project_separately(system: Array, multipliers: Array, rows: int, columns: i
 def _reduce(system: Array, weighted: Array, rows: int, columns: int, width: int, n: int) -> None:
     """Row-reduce [𝒟_k | b_k] to E, and put EΘ in `weighted`, each row divided by the Θ of its pivot.
 
-    Each pivot is its row's largest entry once weighted. The elimination itself is unweighted, so that what should cancel
-    does so exactly. A redundant row becomes zero.
+    Each pivot is its row's largest entry once weighted. The elimination itself is unweighted, so that what should
+    cancel does so exactly. A redundant row becomes zero.
     """
     costs, best, pivots, factors = system[rows], weighted[rows, 0], weighted[rows + 1, 0], weighted[rows + 2, 0]
     for q in range(rows):

@@ -21,7 +21,11 @@ from netsim.scenario.explain import show
 from netsim.scenario.schema import Experiment
 
 _RULES = {"nocoop": rules.ALONE, "push_sum": rules.PUSH_SUM, "gossip": rules.GOSSIP}
-_WEIGHTS = {"uniform": weights.UNIFORM, "exponential": weights.EXPONENTIAL, "inverse_variance": weights.INVERSE_VARIANCE}
+_WEIGHTS = {
+    "uniform": weights.UNIFORM,
+    "exponential": weights.EXPONENTIAL,
+    "inverse_variance": weights.INVERSE_VARIANCE,
+}
 
 # Keys that mean something only to some protocols.
 _ONLY_FOR = {
@@ -121,7 +125,15 @@ class Protocol:
             scratch=aligned(model.sizes.max() + 1, width),
             normals=draws.room_for_normals(model.sizes.max() + 1, width),
             data=model.data,
-            noise=Noise(adaptive or bool(self.powers.any()), adaptive, self.experiment.forgetting, self.powers.copy(), thresholds, model.prior.mean, estimators),
+            noise=Noise(
+                adaptive or bool(self.powers.any()),
+                adaptive,
+                self.experiment.forgetting,
+                self.powers.copy(),
+                thresholds,
+                model.prior.mean,
+                estimators,
+            ),
             projection=with_room(self.projection, width if adaptive else 1),
         )
 
@@ -131,14 +143,20 @@ def build_protocol(model: Model, experiment: Experiment) -> Protocol:
     key, agent = f"experiment.{experiment.name}", _agent_class(model, experiment)
     for name, families in _ONLY_FOR.items():
         if agent.family not in families and getattr(experiment, name) != Experiment.model_fields[name].default:
-            raise InputError(f'{key}.{name} is {show(getattr(experiment, name))}, which "{agent.family}" cannot use; remove it.')
+            raise InputError(
+                f'{key}.{name} is {show(getattr(experiment, name))}, which "{agent.family}" cannot use; remove it.'
+            )
     if (experiment.dummy or experiment.withhold) and not model.scenario.network.dynamics:
         raise InputError(f"{key} has dummy or withhold, which need [network.dynamics]; add that, or remove them.")
-    protocol = Protocol(model, experiment, agent, _projection(model, experiment, agent.family), np.zeros((1, model.network.size)))
+    protocol = Protocol(
+        model, experiment, agent, _projection(model, experiment, agent.family), np.zeros((1, model.network.size))
+    )
     if protocol.noise == "limit":
         protocol.powers[0] = limit_powers(model.prior, protocol.privacy)
     if agent.family == "diffusion" and _tasks_differ(model):
-        protocol.notes.append("diffusion assumes that linked agents have the same task. Here they do not, so it is biased.")
+        protocol.notes.append(
+            "diffusion assumes that linked agents have the same task. Here they do not, so it is biased."
+        )
     return protocol
 
 
@@ -146,7 +164,9 @@ def _agent_class(model: Model, experiment: Experiment) -> type[Agent]:
     task, name = model.scenario.task, experiment.protocol
     fitting = [known for known, agent in PROTOCOLS.items() if agent.family in task.protocols]
     if name not in fitting:
-        why = f'does not suit task.kind "{task.kind}"' if name in PROTOCOLS else "is not built in, nor loaded by --plugin"
+        why = (
+            f'does not suit task.kind "{task.kind}"' if name in PROTOCOLS else "is not built in, nor loaded by --plugin"
+        )
         raise InputError(f'experiment.{experiment.name}.protocol is "{name}", which {why}. {suggest(name, fitting)}')
     return PROTOCOLS[name]
 
@@ -160,7 +180,9 @@ def _projection(model: Model, experiment: Experiment, family: str) -> Projection
         nothing = constraints.unrelated(model.constraints.first_unit, model.constraints.copies)
         return build_projection(model, nothing, weights.FIXED, relaxation)
     if model.sizes.min() != model.sizes.max():
-        raise InputError(f'experiment.{experiment.name}.protocol is "{family}", which needs one dimension for all; use "atp".')
+        raise InputError(
+            f'experiment.{experiment.name}.protocol is "{family}", which needs one dimension for all; use "atp".'
+        )
     equal = constraints.related(network, model.sizes[0], np.ones(network.size), np.zeros(network.size))
     if experiment.matrix is None:
         shares = 1 / (1 + np.maximum(network.degrees[network.senders], network.degrees[network.receivers]))
@@ -174,10 +196,14 @@ def _own_weights(model: Model, matrix: Array, key: str) -> Array:
     if matrix.shape != (network.size,) * 2:
         raise InputError(f"{key} is {matrix.shape[0]} × {matrix.shape[1]}; expected {network.size} × {network.size}.")
     for k, other in np.argwhere((matrix < 0) | ((matrix != 0) > network.adjacency.toarray() + np.eye(network.size))):
-        raise InputError(f"{key} has {matrix[k, other]:g} for {ids[k]} and {ids[other]}; weights are positive, and on links.")
+        raise InputError(
+            f"{key} has {matrix[k, other]:g} for {ids[k]} and {ids[other]}; weights are positive, and on links."
+        )
     for name, sums in ("row", matrix.sum(axis=1)), ("column", matrix.sum(axis=0)):
         for k in np.flatnonzero(abs(sums - 1) > 1e-6):
-            raise InputError(f"{key} is not doubly stochastic: the {name} of agent {ids[k]} sums to {sums[k]:.7g}, not 1.")
+            raise InputError(
+                f"{key} is not doubly stochastic: the {name} of agent {ids[k]} sums to {sums[k]:.7g}, not 1."
+            )
     return matrix[network.receivers, network.senders]
 
 

@@ -4,6 +4,8 @@ Arrivals are not events. Each link lists its messages, newest first, and its rec
 whose time has come. What no link needs any more is swept up when the store runs short.
 """
 
+from typing import Any
+
 import numpy as np
 
 from netsim.bus.fate import fate
@@ -70,7 +72,7 @@ def deliver(bus: Bus, e: int, slot: int, now: int) -> None:
 
 @kernel
 def append(bus: Bus, e: int, slot: int, due: int) -> None:
-    """Put a message at the head of link e's list, unless it is lost. Losses cannot be predicted, so nothing branches."""
+    """Put a message at the head of link e's list, unless it is lost. Losses are random, so nothing branches."""
     header, link, arrives = bus.header[0], bus.links[e], due >= 0
     taken = bus.spare_flights[header.spare_flights - 1].spare
     flight = bus.flights[taken]
@@ -85,19 +87,19 @@ def _distorted(bus: Bus, e: int, slot: int, rows: int, runs: Array, lanes: int) 
     link = bus.links[e]
     noise = bus.qualities[link.quality].noise
     if not noise:
-        return np.int64(slot)
+        return int(slot)
     copy = open_slot(bus)
     place = draws.address(bus.settings.seed, draws.LINK_NOISE, e, bus.clocks[link.sender].sendings)
     draws.fill_normals(bus.normals, rows, place, runs, lanes)
     for i in range(bus.payloads.shape[1]):
         for r in range(lanes):
             bus.payloads[copy, i, r] = bus.payloads[slot, i, r] + (noise * bus.normals[i, r] if i < rows else 0.0)
-    return np.int64(copy)
+    return int(copy)
 
 
 @kernel
 def collect(bus: Bus, e: int, now: int) -> Record:
-    """Return the flight of the newest message on link e, by sending order, that has arrived. Its slot may be NOTHING."""
+    """Return the flight of the newest message on link e, by sending order, that has arrived, or NOTHING's."""
     n = bus.links[e].newest
     for _ in range(2):  # nearly always enough, and without a branch to mispredict
         n = np.uint32(n ^ (n ^ bus.flights[n].older) & np.uint32(-np.int64(bus.flights[n].due > now)))
@@ -159,7 +161,7 @@ def clear(bus: Bus, schedule: int) -> None:
 def enlarged(bus: Bus) -> Bus:
     """Return a bus with the same messages, and more room of whichever kind the last sweep left short."""
     degree = 1 + int((bus.clocks["end"] - bus.clocks["first"]).max())
-    grown = {}
+    grown: dict[str, Any] = {}
     for spare, needed, names in (
         ("spare_slots", degree if bus.settings.noisy else 1, ("slots", "payloads")),
         ("spare_flights", degree, ("spare_flights", "flights")),

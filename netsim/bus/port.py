@@ -121,7 +121,10 @@ class Port:
 
     def _deliver(self, link: int, slot: int, rows: int, is_reply: bool) -> None:
         exchange, back = self.exchange, int(self.exchange.bus.links["reverse"][link])
-        receiver, message = exchange.ports[exchange.bus.links["sender"][back]], exchange.bus.payloads[slot, :rows].copy()
+        receiver, message = (
+            exchange.ports[exchange.bus.links["sender"][back]],
+            exchange.bus.payloads[slot, :rows].copy(),
+        )
         self._hand_over(link, slot)
         if not receiver.crashed:
             receiver.receive(back, message, is_reply)

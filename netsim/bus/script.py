@@ -38,7 +38,9 @@ def resolve(event: Event, key: str, model: Model, base: Timebase) -> Scripted:
     time = base.units(event.at)
     if event.scale_prior is not None:
         if model.scenario.task.kind == "average" or model.truth is not None:
-            raise InputError(f"{key}.scale_prior needs tasks that are drawn from a prior and learnt from data; remove it.")
+            raise InputError(
+                f"{key}.scale_prior needs tasks that are drawn from a prior and learnt from data; remove it."
+            )
         return Scripted(time, scale=event.scale_prior)
     if pair := event.cut or event.restore:
         return Scripted(time, links=model.network.link(pair, key), broken=event.cut is not None)

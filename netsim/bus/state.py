@@ -17,7 +17,7 @@ CLOCK = layout(time="i8", whole="i8", fraction="f8", ticks="i4", sendings="i4", 
 # `newest` starts the link's list of flights. `held` is the slot that its receiver last projected with.
 LINK = layout(due="i8", sender="u4", reverse="u4", newest="u4", held="u4", quality="u4", blocked="u1", history="u1")
 
-# A delay is `least` + `spread` × a draw. `loss` is by the link's history: no message yet, last one passed, last one lost.
+# A delay is `least` + `spread` × a draw. `loss` is by the link's history: none, last one passed, last one lost.
 QUALITY = layout(least="i8", spread="f8", loss="3f8", noise="f8", exponential="?", random="?")
 
 # Layers as bits. `seen` collects those on which an observer has seen a message pass.

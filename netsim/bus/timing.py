@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,30 +35,30 @@ class Timing:
     records: Array
     script: list[Scripted]
 
-    @property
+    @cached_property
     def times(self) -> Array:
         """The recorded times, as the user counts them."""
         return np.array([self.base.time(instant) for instant in self.records.tolist()])
 
-    @property
+    @cached_property
     def together(self) -> bool:
         """Whether all agents tick at the same instants."""
         periods = self.clocks["whole"]
         return not (self.settings.poisson or self.settings.jitter) and periods.min() == periods.max()
 
-    @property
+    @cached_property
     def random(self) -> bool:
         """Whether runs can differ in who ticks when, or in which message lands when."""
         settings = self.settings
         return bool(settings.poisson or settings.jitter or settings.epoch or self.qualities["random"].any())
 
-    @property
+    @cached_property
     def perfect(self) -> bool:
         """Whether all tick together, and every message arrives at once and as it was sent."""
         flawed = any(self.qualities[flaw].any() for flaw in ("least", "loss", "noise"))
         return self.together and not (self.random or flawed or any(event.is_fault for event in self.script))
 
-    @property
+    @cached_property
     def strides(self) -> Array:
         """The mean time between the ticks that each agent acts on: those inside its wait are skipped."""
         periods, wait = self.clocks["whole"] + self.clocks["fraction"], self.settings.wait
@@ -157,7 +158,9 @@ def _quality(given: Quality, key: str, base: Timebase) -> tuple[Any, ...]:
     chances = [loss] * 3
     if given.burst and 0 < loss < 1:
         if given.burst * (1 - loss) < loss * (1 - 1e-12):
-            raise InputError(f"{key}.burst is {given.burst:g}; a loss of {loss:g} needs at least {loss / (1 - loss):g}.")
+            raise InputError(
+                f"{key}.burst is {given.burst:g}; a loss of {loss:g} needs at least {loss / (1 - loss):g}."
+            )
         chances[1:] = loss / (given.burst * (1 - loss)), 1 - 1 / given.burst
     spread = float(base.units(most - least))
     exponential = isinstance(delay, RandomDelay) and delay.uniform is None

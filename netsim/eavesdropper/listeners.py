@@ -84,7 +84,9 @@ def listeners(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
             found += (own := placed(eavesdropper, protocol, timing))
             insiders, targets = len(own[0].insiders), len(own[0].targets)
             if eavesdropper.targets is None and targets + insiders < np.count_nonzero(protocol.model.prior.traces):
-                notes.append(f"{eavesdropper.name} attacks {targets} agents: the nearest that have a secret. Name others in its targets.")
+                notes.append(
+                    f"{eavesdropper.name} attacks {targets} agents, the nearest with a secret. Name others as targets."
+                )
     return found, notes
 
 
@@ -98,7 +100,9 @@ def _built_in(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
 
     linked = sample(np.flatnonzero(network.degrees), SAMPLE)
     if np.count_nonzero(network.degrees) > SAMPLE:
-        notes.append(f"The built-in attacks cover a seeded sample of {SAMPLE} agents. Name others as an eavesdropper's targets.")
+        notes.append(
+            f"The built-in attacks cover a seeded sample of {SAMPLE} agents. Name others as an eavesdropper's targets."
+        )
     found = []
     for k in linked:
         if isinstance(model, Averaging):  # Braca et al., eq. 3: one insider, who has every masked value
@@ -143,7 +147,9 @@ def placed(eavesdropper: Eavesdropper, protocol: Protocol, timing: Timing) -> li
     named = sorted({network.agent(name, f"{key}.targets") for name in eavesdropper.targets or []})
     for k in named:
         if not _variance(model, eavesdropper, k):
-            raise InputError(f"{key}.targets has {network.ids[k]}, whose secret the public model gives away; remove it.")
+            raise InputError(
+                f"{key}.targets has {network.ids[k]}, whose secret the public model gives away; remove it."
+            )
         if k in coalitions[0] and len(coalitions) == 1:
             raise InputError(f"{key}.targets has {network.ids[k]}, who is one of its own insiders; remove it.")
     found, rng = [], draws.generator(model.scenario.seed, draws.SAMPLE)
@@ -162,7 +168,11 @@ def _heard(
     eavesdropper: Eavesdropper, tapped: list[int], insiders: list[int], protocol: Protocol, timing: Timing
 ) -> tuple[Source, ...]:
     network, base, rule = protocol.model.network, timing.base, protocol.rule
-    span = eavesdropper.memory, base.units(eavesdropper.start), NEVER if eavesdropper.stop is None else base.units(eavesdropper.stop)
+    span = (
+        eavesdropper.memory,
+        base.units(eavesdropper.start),
+        NEVER if eavesdropper.stop is None else base.units(eavesdropper.stop),
+    )
     sources = [source for k in insiders for source in (Source(OWN, k, -1, *span), *_dealt(protocol, k))]
     if rule == rules.ALONE:
         return tuple(sources)

@@ -38,7 +38,7 @@ def accumulate(view: Array, first: int, end: int, pairs: Array, sums: Array) -> 
 
 
 def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> list[Errors]:
-    """Return each listener's errors from the groups' sums and numbers of runs. `scales` multiply the prior over time."""
+    """Return each listener's errors from the groups' sums and numbers of runs. `scales` multiply the prior."""
     times, stacked = len(survey.moments), np.stack(sums)
     found = [np.full((2, times, len(runs), len(listener.targets)), np.nan) for listener in survey.listeners]
     for listener, result in zip(survey.listeners, found, strict=True):
@@ -49,7 +49,7 @@ def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> lis
         bounds = offsets([len(rows) for rows in attack.secrets])
         variances = scales[when, None] * survey.listeners[attack.listener].variances[attack.places]
         result = _cross_fit(stacked, survey.moments["first"][when], places, len(attack.features) + 1, bounds, variances)
-        found[attack.listener][np.ix_([0, 1], when, range(len(runs)), attack.places)] = result
+        found[attack.listener][np.ix_(np.arange(2), when, np.arange(len(runs)), np.array(attack.places))] = result
     return [Errors(*result) for result in found]
 
 
@@ -86,7 +86,9 @@ def _cross_fit(sums: Array, firsts: Array, places: Array, size: int, bounds: Arr
                     left, error = 1.0, unknown
                 # The secrets' own sampling error is known. Taking off the part that shows in the error steadies it.
                 result[0, t, g, target] = left * variances[t, target]
-                result[1, t, g, target] = max(error - left**2 * (unknown - held_out * variances[t, target]), 0) / held_out
+                result[1, t, g, target] = (
+                    max(error - left**2 * (unknown - held_out * variances[t, target]), 0) / held_out
+                )
     return result
 
 

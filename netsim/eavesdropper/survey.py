@@ -69,7 +69,9 @@ def build_survey(listeners: list[Listener], protocol: Protocol, timing: Timing) 
     by_figure: dict[str, list[int]] = {}
     for number in sorted(range(len(listeners)), key=lambda number: not is_frequent(listeners[number])):
         listener = listeners[number]
-        by_figure.setdefault(listener.eavesdropper.name if listener.eavesdropper else _TITLES[listener.figure], []).append(number)
+        by_figure.setdefault(
+            listener.eavesdropper.name if listener.eavesdropper else _TITLES[listener.figure], []
+        ).append(number)
     tiers = [(0, 0, 0)] * 2  # the attacks, probes and rows up to the end of each
     for title, numbers in by_figure.items():
         chosen = [(n, *choice) for n in numbers for choice in _choose(listeners[n], survey.view, runs)]
@@ -120,12 +122,16 @@ def _choose(listener: Listener, view: View, runs: int) -> list[tuple[list[int], 
 
 def _shortage(title: str, runs: int, used: int, offered: int) -> list[str]:
     if runs < NEEDED * used:
-        return [f"{title} is not measured: its {used} features need {NEEDED * used:,} runs, or better {AMPLE * used:,}."]
+        return [
+            f"{title} is not measured: its {used} features need {NEEDED * used:,} runs, or better {AMPLE * used:,}."
+        ]
     if used < offered:
         cure = f" To use all, it needs {NEEDED * offered:,} runs." if offered <= FEATURES else ""
         return [f"{title} uses only what it hears nearest to each target, so more may leak.{cure}"]
     if runs < AMPLE * used:
-        return [f"{title} looks about {used / runs:.0%} weaker than it is: its {used} features want {AMPLE * used:,} runs."]
+        return [
+            f"{title} looks about {used / runs:.0%} weaker than it is: its {used} features want {AMPLE * used:,} runs."
+        ]
     return []
 
 

@@ -20,7 +20,17 @@ NEWEST, EARLIER, CONSTANT, SECRET = range(10, 14)  # kinds of probe, beside HELD
 # A stream has 1 + `buckets` blocks in Taps.heard from `row` on, each `size` rows of values and one of weights.
 # `last` is when its newest message arrived, and `rate` is how many to expect in a unit of time.
 STREAM = layout(
-    start="i8", stop="i8", last="i8", rate="f8", variance="f8", count="i8", kind="i4", link="i4", row="u4", size="u4", buckets="i4"
+    start="i8",
+    stop="i8",
+    last="i8",
+    rate="f8",
+    variance="f8",
+    count="i8",
+    kind="i4",
+    link="i4",
+    row="u4",
+    size="u4",
+    buckets="i4",
 )
 # A probe writes rows of the view from `row` on. `index` is a stream, a link or a constant's row, and `first` is the
 # first coordinate of the agent that it is about.
@@ -44,7 +54,9 @@ def hear_sending(taps: Taps, agents: Agents, bus: Bus, k: int, message: Array, l
     for s in range(taps.first_stream[k], taps.first_stream[k + 1]):
         stream = taps.streams[s]
         tapped = stream.link if link == ALL else link
-        if stream.kind == SENT or (stream.kind == SENT_ON and tapped == stream.link and bus.links[tapped].due != UNSENT):
+        if stream.kind == SENT or (
+            stream.kind == SENT_ON and tapped == stream.link and bus.links[tapped].due != UNSENT
+        ):
             _hear(taps, stream, message, agents.noise.adaptive, now, count(agents.lanes))
 
 
@@ -129,7 +141,8 @@ def _look_back(out: Array, blocks: Array, stream: Record, mean: Array, weighted:
     """Write the mean of each bucket.
 
     Runs on different schedules have heard different numbers of messages. A feature that only a few runs have would be
-    fitted wildly, so the bucket that a typical run has reached takes in all later ones. An empty one repeats the newest.
+    fitted wildly, so the bucket that a typical run has reached takes in all later ones. An empty one repeats the
+    newest message.
     """
     typical = max((min(now, stream.stop) - stream.start) * stream.rate, 1.0)
     last = min(int(math.log2(typical) + 1e-9) + 1, stream.buckets)

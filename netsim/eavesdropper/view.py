@@ -24,7 +24,6 @@ class View:
         self._remembered: set[Source] = set()
         self._constants: list[tuple[int, int, Array]] = []  # the kind, the agent, and the matrix that is applied
         self._constant_rows = 0
-        self._strides = timing.strides
 
     def size(self, source: Source) -> int:
         """Return how many features a source gives."""
@@ -46,7 +45,7 @@ class View:
         return rows
 
     def secret(self, listener: Listener, k: int) -> range:
-        """Return the rows of what a listener wants to know about agent k. They are for scoring, never for estimating."""
+        """Return the rows of what a listener wants to know about agent k. They serve only to fit and to score."""
         matrix = listener.secret(k)
         return self._constant((k, matrix.tobytes()), taps.SECRET, listeners.VALUE, k, matrix)
 
@@ -68,7 +67,10 @@ class View:
         streams = table(taps.STREAM, len(sources), last=-1)
         for stream, source in zip(streams, sources, strict=True):
             stream.kind, stream.link, stream.start, stream.stop = source.kind, source.link, source.start, source.stop
-            stream.size, stream.buckets = self.model.sizes[source.agent], self._buckets(source) * (source in self._remembered)
+            stream.size, stream.buckets = (
+                self.model.sizes[source.agent],
+                self._buckets(source) * (source in self._remembered),
+            )
             stream.rate, stream.variance = self._rate(source), self._variance(source.agent)
         bounds = offsets((streams["size"] + 1) * (streams["buckets"] + 1))
         streams["row"], order = bounds[:-1], np.argsort(hosts, kind="stable")
@@ -102,12 +104,16 @@ class View:
 
     def _rate(self, source: Source) -> float:
         """Return about how many messages a stream carries in a unit of time."""
-        timing, network, rate = self.timing, self.model.network, 1 / self._strides[source.agent]
+        timing, network, rate = self.timing, self.model.network, 1 / self.timing.strides[source.agent]
         if self.protocol.rule == rules.GOSSIP:
-            rate *= 2 / (network.size if timing.together else 1) / (network.degrees[source.agent] if source.link >= 0 else 1)
+            rate *= (
+                2
+                / (network.size if timing.together else 1)
+                / (network.degrees[source.agent] if source.link >= 0 else 1)
+            )
         if source.kind == listeners.RECEIVED:
             rate *= 1 - timing.qualities["loss"][timing.links["quality"][source.link], 0]
-            rate = min(rate, 1 / self._strides[network.receivers[source.link]])
+            rate = min(rate, 1 / timing.strides[network.receivers[source.link]])
         if source.link >= 0 and timing.settings.epoch:
             appear, vanish = timing.chances[timing.layers["block"][source.link]].T
             rate *= 1 - np.prod(1 - (1 - self.protocol.experiment.withhold) * appear / (appear + vanish))

@@ -52,7 +52,9 @@ def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
         parts = [np.linspace(a, b, -(-(b - a) // lanes), endpoint=False).astype(int) for a, b in pairwise(bounds)]
         cuts = np.concatenate([*parts, [len(runs)]])
     chunks, widest = len(cuts) - 1, int(np.diff(cuts).max())
-    work = (plan.timing.settings.end / plan.timing.strides).sum() * (widest + _OVERHEAD * (50 if engine == "simpy" else 1))
+    work = (plan.timing.settings.end / plan.timing.strides).sum() * (
+        widest + _OVERHEAD * (50 if engine == "simpy" else 1)
+    )
     step = int(max(1, min(_WORK / work, -(-chunks // GROUPS), _MEMORY_BYTES / size / widest)))
     for first in range(0, chunks, step):
         own = cuts[first : first + step + 1]
@@ -80,7 +82,11 @@ def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda
         world.start(first, end)
         unsent = engine.run(lambda share, first=first, end=end: report(first + share * (end - first)))  # type: ignore[misc]
         own, lanes = slice(first, end), slice(end - first)
-        curves[..., own], w[:, own], targets[:, own] = recorder.curves[..., lanes], agents.w[:, lanes], agents.target[:, lanes]
+        curves[..., own], w[:, own], targets[:, own] = (
+            recorder.curves[..., lanes],
+            agents.w[:, lanes],
+            agents.target[:, lanes],
+        )
         tasks[:, own] = world.tasks()
         counts[:, own] = [[header["sent"]], [header["lost"]], [header["late"]], [agents.members["steps"].sum()]]
         if isinstance(unsent, np.ndarray):
@@ -99,7 +105,10 @@ def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda
             own = slice(*np.flatnonzero(plan.group_of(batch.runs) == group)[[0, -1]] + [0, 1])
             sums = tally.groups[group] = {"runs": np.array(own.stop - own.start), "products": recorder.sums[row]}
             for name, values in figures.items():
-                sums[name], sums[f"{name} squares"] = values[..., own].sum(axis=-1), (values[..., own] ** 2.0).sum(axis=-1)
+                sums[name], sums[f"{name} squares"] = (
+                    values[..., own].sum(axis=-1),
+                    (values[..., own] ** 2.0).sum(axis=-1),
+                )
     return tally
 
 

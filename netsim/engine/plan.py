@@ -1,6 +1,8 @@
 """All that one experiment needs in order to run, worked out once."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +31,7 @@ class Plan:
     def model(self) -> Model:
         return self.protocol.model
 
-    @property
+    @cached_property
     def schedules(self) -> int:
         """How many schedules the runs have between them."""
         scenario = self.model.scenario
@@ -37,11 +39,11 @@ class Plan:
             return min(scenario.schedules or scenario.runs, scenario.runs)
         return 1
 
-    def schedule_of(self, runs: Array) -> Array:
+    def schedule_of(self, runs: Any) -> Any:
         return runs % self.schedules
 
     def group_of(self, runs: Array) -> Array:
-        """Return the runs' groups, which are independent samples: a schedule is never split, unless it is the only one."""
+        """Return the runs' groups, which are independent: a schedule is never split, unless it is the only one."""
         return (runs if self.schedules == 1 else self.schedule_of(runs)) % GROUPS
 
     @property
@@ -52,7 +54,9 @@ class Plan:
         spread = model.prior.traces.max() * max(self.timing.scales().max(), 1) * (1 + protocol.mask_variance)
         sources = model.data.sources
         noises = (sources["step"] * sources["noise"] ** 2).max(), self.timing.qualities["noise"].max() ** 2
-        return 1e12 * float(tasks.max() + spread + protocol.powers.max() + sum(noises) + (protocol.experiment.variance or 0))
+        return 1e12 * float(
+            tasks.max() + spread + protocol.powers.max() + sum(noises) + (protocol.experiment.variance or 0)
+        )
 
 
 def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:

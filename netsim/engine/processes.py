@@ -33,7 +33,9 @@ class Processes:
     def listen(self, taps: Taps) -> None:
         """Let these taps hear from now on."""
         exchange, agents, pinned = self.exchange, self._agents, pin(taps)
-        exchange.on_send.append(lambda k, message, link: _hear_sending(pinned, agents, exchange.pinned, k, message, link, exchange.now))
+        exchange.on_send.append(
+            lambda k, message, link: _hear_sending(pinned, agents, exchange.pinned, k, message, link, exchange.now)
+        )
         exchange.on_update.append(lambda k: _hear_inside(pinned, agents, exchange.pinned, k, exchange.now))
 
     def advance(self, until: int) -> None:

@@ -1,4 +1,4 @@
-"""A binary heap in an array. Row 0 holds its size; the others hold (time, rank, slot), ordered by time and then rank."""
+"""A binary heap in an array. Row 0 holds its size; the others hold (time, rank, slot), ordered by both."""
 
 from netsim.core.kernel import Array, kernel
 
@@ -31,7 +31,7 @@ def push(heap: Array, time: int, rank: int, slot: int) -> None:
 
 @kernel
 def replace_first(heap: Array, time: int, rank: int, slot: int) -> None:
-    """Drop the first entry and add one. A new one mostly belongs near the bottom, so the gap sinks all the way first."""
+    """Drop the first entry and add one. A new one mostly belongs near the bottom, so the gap sinks to it first."""
     place, size = 1, heap[0, 0]
     while 2 * place <= size:
         child, sibling = 2 * place, min(2 * place + 1, size)

@@ -35,11 +35,17 @@ class Tally:
         return [self.groups[group][name] for group in sorted(self.groups)]
 
     @property
+    def figures(self) -> list[str]:
+        """The names of the figures that are means over runs."""
+        names = next(iter(self.groups.values()))
+        return [name for name in names if f"{name} squares" in names and name != "counts"]
+
+    @property
     def runs(self) -> Array:
         return np.array(self.column("runs"))
 
     def mean(self, name: str, independent: bool) -> tuple[Array, Array]:
-        """Return a figure's mean and standard error: from the runs if they are `independent`, or else from the groups."""
+        """Return a figure's mean and standard error: from the runs if they are `independent`, or from the groups."""
         sums, runs = np.array(self.column(name)), self.runs.sum()
         if not independent:
             return pooled((sums.T / self.runs).T, self.runs)

@@ -32,10 +32,14 @@ class World:
         protocol, timing, survey, width = plan.protocol, plan.timing, plan.survey, lanes or 1
         self.plan, self.runs, self.deal = plan, runs, protocol.deal(runs)
         self.groups, self._rows = np.unique(plan.group_of(runs), return_inverse=True)
-        self._starts = tuple(map(np.ascontiguousarray, (self.deal.first, self.deal.target, survey.view.constants(self.deal))))
+        self._starts = tuple(
+            map(np.ascontiguousarray, (self.deal.first, self.deal.target, survey.view.constants(self.deal)))
+        )
         self.columns, self.scale = slice(0, 0), 1.0
         times, rows = len(timing.records), survey.view.rows
-        shelf = (times, int(np.clip(_SHELF_BYTES / (8 * times * rows), 1, min(32, len(runs))))) if lanes is None else (1, 1)
+        shelf = (
+            (times, int(np.clip(_SHELF_BYTES / (8 * times * rows), 1, min(32, len(runs))))) if lanes is None else (1, 1)
+        )
         recorder = Recorder(
             shrink=protocol.shrink,
             limit=plan.error_limit,
@@ -95,7 +99,9 @@ class World:
 
 
 @compiled
-def _start(pinned: Pinned, runs: Array, first: int, end: int, schedule: int, w: Array, target: Array, constants: Array) -> None:
+def _start(
+    pinned: Pinned, runs: Array, first: int, end: int, schedule: int, w: Array, target: Array, constants: Array
+) -> None:
     agents, bus, taps, recorder = pinned.value
     for r in range(len(agents.runs)):
         agents.runs[r] = runs[min(first + r, end - 1)]

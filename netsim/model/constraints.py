@@ -50,7 +50,9 @@ class Constraints:
 def ties(units: Array, coefficients: Array, offset: Array, first_unit: Array) -> Constraints:
     """Return constraints that each tie two units; `units` and `coefficients` have shape (ties, 2)."""
     rows = np.arange(len(units))
-    matrix = sparse.csr_array((coefficients.ravel(), (rows.repeat(2), units.ravel())), shape=(len(rows), first_unit[-1]))
+    matrix = sparse.csr_array(
+        (coefficients.ravel(), (rows.repeat(2), units.ravel())), shape=(len(rows), first_unit[-1])
+    )
     return Constraints(matrix, offset, rows, first_unit)
 
 
@@ -78,11 +80,11 @@ def listed(entries: list[Constraint], network: Network, sizes: Array) -> Constra
         units = np.concatenate([np.arange(first_unit[k], first_unit[k + 1]) for k in members])
         shape = np.char.mod("%.11e", system / system.flat[np.flatnonzero(system)[0]] + 0.0)
         distinct.setdefault((units.tobytes(), shape.tobytes()), (number, units, system))
-    numbers, units, systems = zip(*distinct.values(), strict=True)
+    numbers, spanned, systems = zip(*distinct.values(), strict=True)
     heights = [len(system) for system in systems]
     values = np.concatenate([system[:, :-copies].ravel() for system in systems])
-    columns = np.concatenate([np.tile(own, height) for own, height in zip(units, heights, strict=True)])
-    starts = offsets(np.repeat([len(own) for own in units], heights))
+    columns = np.concatenate([np.tile(own, height) for own, height in zip(spanned, heights, strict=True)])
+    starts = offsets(np.repeat([len(own) for own in spanned], heights))
     matrix = sparse.csr_array((values, columns, starts), shape=(sum(heights), first_unit[-1]))
     matrix.eliminate_zeros()
     offset = np.concatenate([system[:, -copies:] for system in systems])

@@ -40,7 +40,9 @@ class Data(NamedTuple):
         return share * u.T @ u, share * (u.T * (rows[:, size:] ** 2).sum(axis=1)) @ u
 
 
-def assemble(kind: int, steps: Array, noises: Array, rows: list[Array] | None = None, scales: Array | float = 1) -> Data:
+def assemble(
+    kind: int, steps: Array, noises: Array, rows: list[Array] | None = None, scales: Array | float = 1
+) -> Data:
     """Return the data of agents with these step sizes, standard deviations of noise and, if any, rows."""
     sources = table(SOURCE, len(steps), step=steps, noise=noises, scale=scales)
     if rows is None:

@@ -105,7 +105,9 @@ class Network:
         a, b = (self.agent(name, key) for name in pair)
         if b not in self.neighbours(a):
             near = listing(self.ids[k] for k in self.neighbours(a)) or "none"
-            raise InputError(f"{key} names {pair[0]} and {pair[1]}, who are not linked. Neighbours of {pair[0]}: {near}.")
+            raise InputError(
+                f"{key} names {pair[0]} and {pair[1]}, who are not linked. Neighbours of {pair[0]}: {near}."
+            )
         there = self.first[b] + np.searchsorted(self.neighbours(b), a)
         return int(there), int(self.reverse[there])
 

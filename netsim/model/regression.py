@@ -55,7 +55,9 @@ def _sizes(scenario: Scenario, task: Regression, network: Network) -> Array:
     return sizes
 
 
-def _related(seed: int, task: Regression, network: Network, sizes: Array) -> tuple[constraints.Constraints, prior.Prior]:
+def _related(
+    seed: int, task: Regression, network: Network, sizes: Array
+) -> tuple[constraints.Constraints, prior.Prior]:
     """Return w_k = a_k z + c_k, with one z for each component of the network."""
     if sizes.min() != sizes.max():
         raise InputError("task.dimension differs between agents, which a relation cannot tie; list the constraints.")
@@ -66,7 +68,9 @@ def _related(seed: int, task: Regression, network: Network, sizes: Array) -> tup
         shifts = rng.uniform(-1, 1, network.size)
     agents = np.arange(network.size)
     factor = sparse.csr_array((task.prior_variance**0.5 * scales, (agents, network.components)))
-    return constraints.related(network, sizes[0], scales, shifts), prior.from_factor(shifts.repeat(sizes), factor, agents)
+    return constraints.related(network, sizes[0], scales, shifts), prior.from_factor(
+        shifts.repeat(sizes), factor, agents
+    )
 
 
 def _own_prior(
@@ -139,5 +143,5 @@ def _data(task: Regression, network: Network, sizes: Array) -> data.Data:
         if values[0] < -1e-9 * values[-1]:
             raise InputError(f"{key} has the eigenvalue {values[0]:.3g}; none may be negative.")
         # Cholesky's method refuses a singular covariance, such as that of two identical features; QR does not.
-        roots.append(np.linalg.qr((vectors * np.sqrt(values.clip(0))).T, mode="r").T)
+        roots.append(np.linalg.qr((vectors * np.sqrt(values.clip(0))).T).R.T)
     return data.assemble(data.GAUSSIAN, steps, noises, roots)

@@ -279,7 +279,7 @@ class Scenario(Section):
     """Under random timing, let the runs share this many schedules, which is much faster. Default: one each."""
     steady_from: NonNegative | None = None
     """Also report averages over the recorded times from here on."""
-    network: Annotated[Network, BeforeValidator(_accept_graph)] = Field(default_factory=Network)
+    network: Annotated[Network, BeforeValidator(_accept_graph)] = Field(default_factory=lambda: Network(graph=None))
     task: Task = Field(default_factory=Regression)
     constraint: list[Constraint] = []
     clock: Clock = Field(default_factory=Clock)

@@ -1,0 +1,97 @@
+"""From one experiment's sums to its figures."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from netsim.eavesdropper import lmmse
+from netsim.engine.plan import GROUPS, Plan
+from netsim.engine.tally import Divergence, Tally
+from netsim.model.average import Averaging
+from netsim.study.leakage import Leakage
+
+FATES = ["sent", "delivered", "lost", "in_flight"]
+_OVER_TIME = ("msd", "noise_power", "silent_share", "drift")
+
+
+class Outcome(NamedTuple):
+    """One experiment's figures, and what the user should know about them."""
+
+    figures: xr.Dataset
+    notes: list[str]
+
+
+def describe(plan: Plan) -> xr.Dataset:
+    """Return the coordinates of an experiment's figures, and what it promises. Theory starts here too."""
+    protocol, timing = plan.protocol, plan.timing
+    proven = {"mask": "everything", "transient": "one_message", "optimal": "one_message"}.get(protocol.noise or "", "")
+    if protocol.is_plugin or (timing.scales() != 1).any():  # a task that moves under a fixed mask shows the move
+        proven = ""
+    facts = {
+        "protocol": protocol.experiment.protocol,
+        "mechanism": protocol.noise or protocol.experiment.obfuscation or "",
+        "promised": protocol.privacy / timing.scales()[-1],
+        "proven": proven,
+        "final_time": timing.times[-1],
+        "diverged_at": np.nan,
+        "diverged_agent": "",
+    }
+    return xr.Dataset(facts, {"time": timing.times})
+
+
+def add_learning_error(figures: xr.Dataset, plan: Plan) -> xr.Dataset:
+    """For averages, add the MSD over the prior variance of the mean (Braca et al., eq. 2)."""
+    if not isinstance(plan.model, Averaging):
+        return figures
+    factor = plan.model.network.size / plan.model.prior.traces[0]
+    names = [name for name in ("msd", "msd_se", "steady_msd", "steady_msd_se") if name in figures]
+    return figures.assign({name.replace("msd", "learning_error"): factor * figures[name] for name in names})
+
+
+def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally) -> Outcome:
+    """Return the figures of a finished experiment. Its attacks may have been made on a twin, with its own tally."""
+    model, runs = plan.model, int(tally.runs.sum())
+    independent = plan.schedules in (1, runs)
+    notes = plan.protocol.notes + attacked.survey.notes + _sampling_notes(plan, runs)
+    found: dict[str, Any] = {}
+    with np.errstate(all="ignore"):  # what follows a divergence is blanked below
+        for name in tally.figures:
+            axes = model.axes(name)
+            dims = ("time",) if name in _OVER_TIME else ("agent",) if name == "agent_msd" else tuple(axes)
+            mean, error = tally.mean(name, independent)
+            if name == "drift":  # given as a root mean square
+                mean, error = np.sqrt(mean), np.where(mean > 0, error / (2 * np.sqrt(mean)), 0)
+            found |= {key: xr.DataArray(values, axes, dims) for key, values in ((name, mean), (f"{name}_se", error))}
+        errors = lmmse.errors(attacked.survey, heard.column("products"), heard.runs, plan.timing.scales())
+        leakage = Leakage(attacked, heard.runs).dataset(attacked.survey.listeners, errors)
+    figures = add_learning_error(leakage.assign(found), plan)
+    facts = describe(plan)
+    if divergence := min(filter(None, (tally.divergence, heard.divergence, _runaway(plan, figures))), default=None):
+        time, agent = plan.timing.times[divergence.record], model.network.ids[divergence.agent]
+        before = xr.DataArray(plan.timing.times < time, dims="time")
+        numbers = {name: values for name, values in figures.items() if values.dtype.kind == "f"}
+        figures = figures.assign(
+            {name: values.where(before if "time" in values.dims else False) for name, values in numbers.items()}
+        )
+        facts = facts.assign(diverged_at=time, diverged_agent=agent)
+        notes.insert(0, f"diverged at agent {agent} by time {time:g}. `netsim check` looks for the cause and a cure.")
+    sent, lost, late, steps = np.sum(tally.column("counts"), axis=0)
+    counts = {"messages": xr.DataArray([sent, sent - lost - late, lost, late], {"fate": FATES}), "agent_steps": steps}
+    return Outcome(facts.assign(figures.data_vars).assign(counts), notes)
+
+
+def _runaway(plan: Plan, figures: xr.Dataset) -> Divergence | None:
+    """Catch a divergence too slow to reach the limit: an error far above all that goes into it, and still rising."""
+    msd, high = figures["msd"].to_numpy(), 1e-9 * plan.error_limit * plan.model.sizes.max()
+    if plan.protocol.noise == "adaptive" or not (msd[-1] > high and msd[-1] > 4 * msd[(len(msd) - 1) // 2]):
+        return None
+    return Divergence(int(np.argmax(msd > high)), int(figures["agent_msd"].to_numpy().argmax()))
+
+
+def _sampling_notes(plan: Plan, runs: int) -> list[str]:
+    if runs == 1:
+        return ["One run has no standard errors; raise runs."]
+    if plan.model.scenario.schedules and plan.schedules < min(GROUPS, runs) and plan.timing.random:
+        return [f"With {plan.schedules} schedules the standard errors say little about timing; use {GROUPS} or more."]
+    return []

@@ -1,0 +1,59 @@
+"""The command line. Each command imports what it needs when it is called."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netsim.core.errors import InputError
+from netsim.ui import multilayer
+from netsim.ui.options import Changes, Json, Plugins, ScenarioFile, read_scenario
+
+app = typer.Typer(
+    help="Simulate agents that learn together over a noisy network, and measure what they leak.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(multilayer.app, name="multilayer")
+
+
+@app.command()
+def run(
+    file: ScenarioFile,
+    changes: Changes = None,
+    plugins: Plugins = None,
+    as_json: Json = False,
+    out: Annotated[Path | None, typer.Option(help="The results folder. Default: a new one under results/.")] = None,
+    engine: Annotated[str, typer.Option(help="auto, simpy or compiled.")] = "auto",
+    workers: Annotated[int | None, typer.Option(help="Threads. Default: one for each core.")] = None,
+) -> None:
+    """Simulate a scenario, attack it, and save the results."""
+    scenario = read_scenario(file, changes, plugins)
+
+    from netsim.study import folder, runner
+    from netsim.ui import terminal
+
+    place = folder.new_folder(out, file.stem)
+    try:
+        with terminal.Bar() as progress:
+            result = runner.run(scenario, engine=engine, workers=workers, progress=progress)
+    except InputError:
+        place.rmdir()
+        raise
+    folder.save(result, place)
+    terminal.show(result, as_json)
+    terminal.tell(f"Results are in {place}")
+    if result["diverged_at"].notnull().any():
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    """Run the command line. Bad input ends in one message and status 2."""
+    try:
+        app(prog_name="netsim")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

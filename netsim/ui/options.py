@@ -1,0 +1,37 @@
+"""What the commands share: their common options, and reading a scenario with them."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from netsim.core.errors import InputError
+
+if TYPE_CHECKING:
+    from netsim.scenario.schema import Scenario
+
+ScenarioFile = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario file.", show_default=False)]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in link.loss=0.1.")
+]
+Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load your own protocols.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+
+def read_scenario(file: Path, changes: list[str] | None, plugins: list[Path] | None) -> "Scenario":
+    """Load the plugins, and return the scenario with its changes."""
+    from netsim.scenario.files import load, parse_change
+
+    for plugin in plugins or []:
+        _load_plugin(plugin)
+    return load(file, dict(map(parse_change, changes or [])))
+
+
+def _load_plugin(file: Path) -> None:
+    spec = importlib.util.spec_from_file_location(f"netsim_plugin_{file.stem}", file)
+    if spec is None or spec.loader is None or not file.is_file():
+        raise InputError(f"--plugin {file} is not a Python file; name one that ends in .py.")
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
