@@ -7,6 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from netsim.core.errors import InputError
+from netsim.study.curves import write_curves
 from netsim.study.points import FORMAT_VERSION
 from netsim.study.summary import summarise
 
@@ -35,15 +36,7 @@ def save(result: xr.Dataset, folder: Path) -> None:
     """Write the result, its curves as a table, and its summary."""
     result.to_netcdf(folder / "results.nc", engine="h5netcdf")
     (folder / "summary.json").write_text(json.dumps(summarise(result), indent=1), encoding="utf-8")
-    curves = {
-        str(name): values for name, values in result.items() if "time" in values.dims and "target" not in values.dims
-    }
-    for name in [name for name, values in curves.items() if "attack" in values.dims]:
-        values = curves.pop(name)
-        curves |= {f"{name}_{attack}": values.sel(attack=attack, drop=True) for attack in result.indexes["attack"]}
-    table = xr.Dataset(curves).to_dataframe().dropna(how="all").reset_index()
-    # A spreadsheet would take such a cell for a formula.
-    table.replace(r"^(?=[=+\-@])", "'", regex=True).to_csv(folder / "curves.csv", index=False)
+    write_curves(result, folder)
 
 
 def load_result(path: str | Path) -> xr.Dataset:

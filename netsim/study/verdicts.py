@@ -1,14 +1,15 @@
 """Say plainly whether each experiment kept its promise of privacy."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import xarray as xr
 
 _ATTACKS = {"one_message": "one message", "with_memory": "an attacker with memory"}
 
 
-class Verdict(NamedTuple):
+@dataclass(frozen=True)
+class Verdict:
     """`word` is "broken", "safe" where theory gives a bound, "held" where an attack merely failed, or "unknown"."""
 
     experiment: str

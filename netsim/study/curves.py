@@ -1,0 +1,31 @@
+"""A result's curves, as tables for a spreadsheet."""
+
+import json
+import re
+from pathlib import Path
+
+import xarray as xr
+
+# A spreadsheet would take a cell that starts so for a formula, unless it is a plain number.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)[=+\-@\t\r]")
+
+
+def write_curves(result: xr.Dataset, folder: Path) -> None:
+    """Write curves.csv, a row for each experiment and time, and eavesdroppers.csv, with their targets as well."""
+    keys = [*json.loads(result.attrs["sweep"]), "experiment"]
+    over_time = {str(name): values for name, values in result.items() if "time" in values.dims}
+    for name in [name for name, values in over_time.items() if "attack" in values.dims]:
+        values = over_time.pop(name)
+        over_time |= {f"{name}_{attack}": values.sel(attack=attack, drop=True) for attack in result.indexes["attack"]}
+    for file, own in ("curves.csv", [[]]), ("eavesdroppers.csv", [["eavesdropper", "target"], ["eavesdropper"]]):
+        shapes = [{*keys, *dims, "time"} for dims in own]
+        if columns := {name: values for name, values in over_time.items() if set(values.dims) in shapes}:
+            table = xr.Dataset(columns)
+            order = [key for key in (*keys, *own[0], "time") if key in table.dims]
+            labels = {key: [_as_text(label) for label in table.indexes[key]] for key in order}
+            rows = table.assign_coords(labels).to_dataframe(order).dropna(how="all").reset_index()
+            rows.rename(columns=_as_text).to_csv(folder / file, index=False)
+
+
+def _as_text(label: object) -> object:
+    return f"'{label}" if isinstance(label, str) and _FORMULA.match(label) else label
