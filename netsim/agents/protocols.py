@@ -94,7 +94,8 @@ class Protocol:
         if not isinstance(model, Averaging):
             if self.mask_variance:
                 mask = self.mask_variance**0.5 * model.prior.deviations(model.seed, draws.MASK, runs)
-            return Deal(tasks, mask, zeros, tasks + mask if self.mask_variance else tasks)
+            first = zeros if model.start is None else zeros + model.start[:, None]
+            return Deal(tasks, mask, first, tasks + mask if self.mask_variance else tasks)
         if experiment.variance:
             mask = experiment.variance**0.5 * draws.normals(model.seed, draws.MASK, len(tasks), runs)
             mask -= mask.mean(axis=0) if experiment.obfuscation == "preserving" else 0
@@ -141,8 +142,9 @@ class Protocol:
 def build_protocol(model: Model, experiment: Experiment) -> Protocol:
     """Return an experiment's rules. The powers of `transient` and `optimal` noise are left for theory to fill in."""
     key, agent = f"experiment.{experiment.name}", _agent_class(model, experiment)
+    plain = Experiment(weights=model.scenario.task.weights)
     for name, families in _ONLY_FOR.items():
-        if agent.family not in families and getattr(experiment, name) != Experiment.model_fields[name].default:
+        if agent.family not in families and getattr(experiment, name) != getattr(plain, name):
             raise InputError(
                 f'{key}.{name} is {show(getattr(experiment, name))}, which "{agent.family}" cannot use; remove it.'
             )
@@ -172,7 +174,7 @@ def _agent_class(model: Model, experiment: Experiment) -> type[Agent]:
 
 
 def _projection(model: Model, experiment: Experiment, family: str) -> Projection:
-    network, relaxation = model.network, experiment.relaxation
+    network, relaxation = model.network, experiment.relaxation * model.coupling
     if family in ("atp", "mda"):
         kind = _WEIGHTS[experiment.weights] if family == "atp" else weights.FIXED
         return build_projection(model, model.constraints, kind, relaxation)

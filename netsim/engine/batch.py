@@ -101,6 +101,8 @@ def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda
         report(end)
     with np.errstate(all="ignore"):  # after a divergence anything may be there; those figures are never shown
         figures = _figures(world, curves, w, tasks, targets) | {"counts": counts}
+        if batch.runs[0] == 0:
+            tally.estimate = plan.protocol.report(w[:, :1], world.deal.mask[:, :1])[:, 0]
         for row, group in enumerate(world.groups.tolist()):
             own = slice(*np.flatnonzero(plan.group_of(batch.runs) == group)[[0, -1]] + [0, 1])
             sums = tally.groups[group] = {"runs": np.array(own.stop - own.start), "products": recorder.sums[row]}

@@ -13,6 +13,7 @@ from netsim.core.errors import InputError
 from netsim.core.kernel import Array
 from netsim.eavesdropper.listeners import listeners
 from netsim.eavesdropper.survey import Survey, build_survey
+from netsim.model import data
 from netsim.model.base import Model
 from netsim.scenario.schema import Experiment
 
@@ -38,6 +39,13 @@ class Plan:
         if self.timing.random or self.protocol.rule == rules.GOSSIP:
             return min(scenario.schedules or scenario.runs, scenario.runs)
         return 1
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether every run would be the same, as when agents read the user's records and nothing is drawn."""
+        protocol, timing = self.protocol, self.timing
+        drawn = protocol.noise or protocol.is_plugin or timing.random or timing.qualities["noise"].any()
+        return self.model.data.kind == data.RECORDS and self.model.truth is not None and not drawn
 
     def schedule_of(self, runs: Any) -> Any:
         return runs % self.schedules

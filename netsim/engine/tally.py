@@ -21,6 +21,7 @@ class Tally:
 
     groups: dict[int, dict[str, Array]] = field(default_factory=dict)
     divergence: Divergence | None = None
+    estimate: Array | None = None  # the final one of run 0
 
     def add(self, other: "Tally") -> None:
         """Take in another tally, which must not be used again."""
@@ -29,6 +30,7 @@ class Tally:
                 for name, values in sums.items():
                     own[name] += values
         self.divergence = min(filter(None, (self.divergence, other.divergence)), default=None)
+        self.estimate = other.estimate if self.estimate is None else self.estimate
 
     def column(self, name: str) -> list[Array]:
         """Return each group's sum of a figure."""

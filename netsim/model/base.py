@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Model:
     data: Data
     truth: Array | None = None  # the tasks, where the user's own numbers fix them for all runs
     notes: list[str] = field(default_factory=list)
+    start: Array | None = None  # the agents' first estimates, if not zero
+    coupling: float = 1.0  # a factor on every experiment's relaxation, where tasks are only similar
 
     @cached_property
     def seed(self) -> draws.Word:
@@ -61,6 +63,10 @@ class Model:
         """Return this kind of task's own figures for the final estimates, with the runs on their last axis."""
         return {}
 
+    def details(self, estimate: Array) -> dict[str, Any]:
+        """Return this kind of task's results that are not means over runs, given the final estimate of the first."""
+        return {}
+
     def axes(self, score: str) -> dict[str, list[str]]:
-        """Return the names and labels of the other axes of one of those figures."""
+        """Return the names and labels of the other axes of one of those figures or results."""
         return {}

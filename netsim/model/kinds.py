@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from netsim.core.errors import InputError
-from netsim.model import average, regression
+from netsim.model import average, regression, table
 from netsim.model.base import Model
 from netsim.scenario.schema import Scenario
 
-_BUILDERS: dict[str, Callable[[Scenario, Any], Model]] = {"regression": regression.build, "average": average.build}
+_BUILDERS: dict[str, Callable[[Scenario, Any], Model]] = {
+    "regression": regression.build,
+    "average": average.build,
+    "table": table.build,
+}
 
 
 def build_model(scenario: Scenario) -> Model:

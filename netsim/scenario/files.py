@@ -40,6 +40,15 @@ def change(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
         return _build(keys, changes, scenario.file)
 
 
+def lasting(scenario: Scenario, ticks: int) -> Scenario:
+    """Return a scenario that, if it leaves its duration open, lasts this many ticks of its slowest clock."""
+    if not scenario.duration_is_open:
+        return scenario
+    period = scenario.clock.period
+    periods = period.values() if isinstance(period, dict) else period if isinstance(period, list) else [period]
+    return change(scenario, {"duration": float(f"{ticks * max(periods, default=1):.12g}")})
+
+
 def parse_change(text: str) -> tuple[str, Any]:
     """Read `key=value` from the command line. A value that is not TOML is text."""
     key, equals, value = text.partition("=")
@@ -54,6 +63,8 @@ def parse_change(text: str) -> tuple[str, Any]:
 def dumps(scenario: Scenario, *, resolved: bool = True) -> str:
     """Return a scenario as TOML: with every default filled in, or with only what was given."""
     keys = scenario.model_dump(mode="json", exclude_none=True, exclude_unset=not resolved, fallback=repr)
+    if scenario.duration_is_open:
+        keys.pop("duration", None)
     if (graph := scenario.network.graph) is not None:
         keys["network"]["edges"] = [[str(a), str(b)] for a, b in graph.edges()]
         keys["network"]["agents"] = [str(node) for node, degree in graph.degree if not degree]

@@ -176,7 +176,7 @@ class Experiment(Section):
     noise: Literal["optimal", "transient", "limit", "adaptive", "mask"] | None = None
     """How `privacy` is kept."""
     weights: Literal["exponential", "uniform", "inverse_variance"] = "exponential"
-    """How ATP trusts a neighbour less for its noise."""
+    """How ATP trusts a neighbour less for its noise. For flows the default is `uniform`."""
     relaxation: Annotated[Share, Field(gt=0)] = 1.0
     """Share of the projection's correction that is applied."""
     forgetting: Annotated[BelowOne, Field(gt=0)] = 0.95
@@ -272,7 +272,7 @@ class Scenario(Section):
     runs: Annotated[Whole, Field(ge=1, le=limits.RUNS)] = 1000
     """How many independent runs are averaged."""
     duration: Positive = 500.0
-    """Length of a run, in the clock's units."""
+    """Length of a run, in the clock's units. Tables, flows and records have defaults of their own."""
     record_every: Positive | None = None
     """Time between recorded points. Default: about 200 points."""
     schedules: Annotated[Whole, Field(ge=1, le=limits.RUNS)] | None = None
@@ -304,13 +304,20 @@ class Scenario(Section):
         for experiment in self.experiment:
             experiment.protocol = experiment.protocol or self.task.protocols[0]
             experiment.name = experiment.name or experiment.protocol
+            if "weights" not in experiment.model_fields_set and experiment.weights != self.task.weights:
+                experiment.weights = self.task.weights
         for key in "experiment", "eavesdropper":
             names = [entry.name for entry in getattr(self, key)]
             if repeated := next((name for name in names if names.count(name) > 1), None):
                 raise InputError(f'{key}.name is "{repeated}" twice; give each {key} its own name')
-        if self.steady_from is not None and self.steady_from > self.duration:
+        if self.steady_from is not None and self.steady_from > self.duration and not self.duration_is_open:
             raise InputError(f"steady_from is {self.steady_from:g}; expected at most the duration, {self.duration:g}")
         return self
+
+    @property
+    def duration_is_open(self) -> bool:
+        """Whether the duration is left to the task, whose model then holds a scenario with the right one."""
+        return self.task.sets_duration and "duration" not in self.model_fields_set
 
     @property
     def file(self) -> Path | None:

@@ -1,9 +1,10 @@
 """The [task] table: one class for each kind of task."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from netsim.core.errors import InputError
 from netsim.scenario import limits
 from netsim.scenario.fields import (
     Id,
@@ -22,10 +23,16 @@ LEARNING = ("atp", "nocoop", "mda", "diffusion")
 AVERAGING = ("consensus", "gossip", "push_sum")
 
 
-class Regression(Section):
-    """Each agent learns its own vector w_k from a stream d = uᵀw_k + v, and the vectors obey linear constraints."""
+class Kind(Section):
+    """What a kind of task decides for the rest of the scenario."""
 
-    protocols: ClassVar = LEARNING  # the first is the default
+    protocols: ClassVar[tuple[str, ...]] = LEARNING  # the first is the default
+    weights: ClassVar[Literal["exponential", "uniform"]] = "exponential"  # the experiments' default
+    sets_duration: ClassVar[bool] = False  # whether the default duration is worked out from the task
+
+
+class Regression(Kind):
+    """Each agent learns its own vector w_k from a stream d = uᵀw_k + v, and the vectors obey linear constraints."""
 
     kind: Literal["regression"] = "regression"
     dimension: PerAgent[Annotated[Whole, Field(ge=1, le=limits.DIMENSION)]] | None = None
@@ -50,7 +57,7 @@ class Regression(Section):
     """Variance of the measurement noise v."""
 
 
-class Average(Section):
+class Average(Kind):
     """Each agent holds one value, and all want the mean of the values."""
 
     protocols: ClassVar = AVERAGING
@@ -60,11 +67,46 @@ class Average(Section):
     """Your own values. Default: each run draws independent standard normals."""
 
 
+class Table(Kind):
+    """An agent for each row and each column of a table measures its margin, and they agree on the cells to release."""
+
+    sets_duration: ClassVar = True
+
+    kind: Literal["table"]
+    cells: Matrix | None = None
+    """The cells, row by row, without margins."""
+    file: str | None = None
+    """A table with labels, in place of `cells`. Its margins are checked and left out."""
+    rows: list[Id] | None = None
+    """Labels for the rows of `cells`."""
+    columns: list[Id] | None = None
+    """Labels for the columns of `cells`, or the columns of `file` that hold cells (default: all but the first)."""
+    total: str | None = None
+    """What the margins of `file` are called, if not Total."""
+    cell_variance: Positive | None = None
+    """Prior variance of a cell, per unit of its value. Default: 0.0005 × the mean cell / 14,137."""
+    noise_variance: NonNegative | None = None
+    """Variance of one measurement of a margin, per unit of its value. Default: 0.01 × the mean cell / 14,137."""
+    step_size: PerAgent[Positive] | None = None
+    """μ of the LMS step. Default: 0.018 over the number of the agent's cells."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.cells is None) == (self.file is None):
+            raise InputError("needs either cells or file")
+        for key, source in ("rows", "cells"), ("total", "file"):
+            if getattr(self, key) is not None and getattr(self, source) is None:
+                raise InputError(f"has {key}, which goes only with {source}; remove it")
+        return self
+
+
 def _kind(task: Any) -> str:
     return f"<{task.get('kind', 'regression') if isinstance(task, dict) else getattr(task, 'kind', 'regression')}>"
 
 
 Task = Annotated[
-    Annotated[Regression, Tag("<regression>")] | Annotated[Average, Tag("<average>")],
+    Annotated[Regression, Tag("<regression>")]
+    | Annotated[Average, Tag("<average>")]
+    | Annotated[Table, Tag("<table>")],
     Discriminator(_kind),
 ]

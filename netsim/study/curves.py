@@ -22,10 +22,10 @@ def write_curves(result: xr.Dataset, folder: Path) -> None:
         if columns := {name: values for name, values in over_time.items() if set(values.dims) in shapes}:
             table = xr.Dataset(columns)
             order = [key for key in (*keys, *own[0], "time") if key in table.dims]
-            labels = {key: [_as_text(label) for label in table.indexes[key]] for key in order}
+            labels = {key: [as_text(label) for label in table.indexes[key]] for key in order}
             rows = table.assign_coords(labels).to_dataframe(order).dropna(how="all").reset_index()
-            rows.rename(columns=_as_text).to_csv(folder / file, index=False)
+            rows.rename(columns=as_text).to_csv(folder / file, index=False)
 
 
-def _as_text(label: object) -> object:
+def as_text(label: object) -> object:
     return f"'{label}" if isinstance(label, str) and _FORMULA.match(label) else label

@@ -9,6 +9,7 @@ import xarray as xr
 from netsim.core.errors import InputError
 from netsim.study.curves import write_curves
 from netsim.study.points import FORMAT_VERSION
+from netsim.study.released import write_released
 from netsim.study.summary import summarise
 
 
@@ -37,6 +38,7 @@ def save(result: xr.Dataset, folder: Path) -> None:
     result.to_netcdf(folder / "results.nc", engine="h5netcdf")
     (folder / "summary.json").write_text(json.dumps(summarise(result), indent=1), encoding="utf-8")
     write_curves(result, folder)
+    write_released(result, folder)
 
 
 def load_result(path: str | Path) -> xr.Dataset:

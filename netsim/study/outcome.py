@@ -53,16 +53,19 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally) -> Outcome:
     """Return the figures of a finished experiment. Its attacks may have been made on a twin, with its own tally."""
     model, runs = plan.model, int(tally.runs.sum())
     independent = plan.schedules in (1, runs)
-    notes = plan.protocol.notes + attacked.survey.notes + _sampling_notes(plan, runs)
+    notes = plan.protocol.notes + attacked.survey.notes + _sampling_notes(plan, model.scenario.runs)
     found: dict[str, Any] = {}
     with np.errstate(all="ignore"):  # what follows a divergence is blanked below
         for name in tally.figures:
             axes = model.axes(name)
             dims = ("time",) if name in _OVER_TIME else ("agent",) if name == "agent_msd" else tuple(axes)
             mean, error = tally.mean(name, independent)
+            error = 0 * mean if plan.is_certain else error
             if name == "drift":  # given as a root mean square
                 mean, error = np.sqrt(mean), np.where(mean > 0, error / (2 * np.sqrt(mean)), 0)
             found |= {key: xr.DataArray(values, axes, dims) for key, values in ((name, mean), (f"{name}_se", error))}
+        for name, values in (model.details(tally.estimate) if tally.estimate is not None else {}).items():
+            found[name] = xr.DataArray(values, model.axes(name), tuple(model.axes(name)))
         errors = lmmse.errors(attacked.survey, heard.column("products"), heard.runs, plan.timing.scales())
         leakage = Leakage(attacked, heard.runs).dataset(attacked.survey.listeners, errors)
     figures = add_learning_error(leakage.assign(found), plan)

@@ -93,7 +93,7 @@ def _jobs(scenario: Scenario, point: Point, protocol: Protocol, engine: str) -> 
         if twin is not point.model:
             plans.append(build_plan(prepare(twin, point.timing, experiment), point.timing))
     engine, runs = "simpy" if protocol.is_plugin or engine == "simpy" else "compiled", np.arange(twin.scenario.runs)
-    return [Job(plan, list(batches(plan, engine, runs))) for plan in plans]
+    return [Job(plan, list(batches(plan, engine, runs[:1] if plan.is_certain else runs))) for plan in plans]
 
 
 def _execute(experiments: list[list[Job]], workers: int, progress: Progress) -> Iterator[list[Job]]:

@@ -1,0 +1,25 @@
+"""The tables that experiments release, for a spreadsheet."""
+
+import re
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from netsim.study.curves import as_text
+from netsim.study.summary import each_final, each_point
+
+
+def write_released(result: xr.Dataset, folder: Path) -> None:
+    """Write released-EXPERIMENT.csv for each experiment that releases a table, with the sums of its cells."""
+    for changes, point in each_point(result) if "released" in result else ():
+        for name, final in each_final(point):
+            cells = pd.DataFrame(final["released"].to_pandas()).dropna(how="all").dropna(how="all", axis=1)
+            if cells.empty:  # it diverged
+                continue
+            table = pd.concat([cells, cells.sum().to_frame("Total").T])
+            table = pd.concat([table, table.sum(axis=1).rename("Total")], axis=1)
+            stem = re.sub(r"[^\w.-]+", "_", "-".join(map(str, ["released", name, *changes.values()])))[:60]
+            files = (folder / (f"{stem}.csv" if n == 1 else f"{stem}-{n}.csv") for n in count(1))
+            table.rename(index=as_text, columns=as_text).to_csv(next(file for file in files if not file.exists()))
