@@ -118,7 +118,7 @@ class Protocol:
             seed=model.seed,
             lanes=lanes,
             runs=aligned(width, dtype=np.int64),
-            members=table(rules.MEMBER, size, first=model.starts[:-1], size=model.sizes),
+            members=table(rules.MEMBER, size, first=model.starts[:-1], rows=model.sizes),
             target=aligned(model.starts[-1], width),
             w=aligned(model.starts[-1], width),
             psi=aligned(model.starts[-1], width),

@@ -16,8 +16,8 @@ from netsim.model.data import Data, measure, readings
 
 ALONE, LINEAR, PUSH_SUM, GOSSIP = range(4)
 
-# An agent's coordinates are `size` rows from `first` on. `steps` counts the ticks that it has acted on.
-MEMBER = layout(first="u4", size="u4", steps="i8")
+# An agent's coordinates are `rows` rows from `first` on. `steps` counts the ticks that it has acted on.
+MEMBER = layout(first="u4", rows="u4", steps="i8")
 
 
 class Agents(NamedTuple):
@@ -43,19 +43,19 @@ class Agents(NamedTuple):
 @kernel
 def own(agents: Agents, k: int) -> slice:
     """Return agent k's rows in an array over all coordinates."""
-    return slice(agents.members[k].first, agents.members[k].first + agents.members[k].size)
+    return slice(agents.members[k].first, agents.members[k].first + agents.members[k].rows)
 
 
 @kernel
 def message_rows(agents: Agents, k: int) -> int:
     """Return how many numbers agent k's messages hold, beside σ²."""
-    return agents.members[k].size + (agents.rule == PUSH_SUM)
+    return agents.members[k].rows + (agents.rule == PUSH_SUM)
 
 
 @kernel
 def observe(agents: Agents, k: int, reading: int) -> None:
     """Take a measurement. Leave u in the first rows of the scratch, and d − uᵀw in the next."""
-    lanes, member, size = count(agents.lanes), agents.members[k], agents.members[k].size
+    lanes, member, size = count(agents.lanes), agents.members[k], agents.members[k].rows
     u = agents.scratch[: size + 1]
     measure(agents.data, k, member.steps, reading, agents.seed, agents.runs, lanes, agents.normals, u)
     for i in range(size):
@@ -87,7 +87,7 @@ def share(agents: Agents, bus: Bus, k: int, psi: Array, message: Array) -> None:
         return
     if agents.noise.added:
         place = draws.address(agents.seed, draws.PRIVACY, k, member.steps)
-        draws.fill_normals(agents.normals, member.size, place, agents.runs, lanes)
+        draws.fill_normals(agents.normals, member.rows, place, agents.runs, lanes)
     sanitise(agents.noise, k, member.first, member.steps, psi, agents.normals, message, lanes)
 
 

@@ -71,7 +71,7 @@ def _gauge(recorder: Recorder, agents: Agents, gauges: Array) -> int:
         first, past = agents.members[k].first, False
         for r in range(lanes):
             errors[r] = 0.0
-        for i in range(first, first + agents.members[k].size):
+        for i in range(first, first + agents.members[k].rows):
             for r in range(lanes):
                 errors[r] += (agents.target[i, r] - recorder.shrink * agents.w[i, r]) ** 2
         for r in range(lanes):
