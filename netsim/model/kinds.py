@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from netsim.core.errors import InputError
-from netsim.model import average, regression, table
+from netsim.model import average, flow, records, regression, table
 from netsim.model.base import Model
 from netsim.scenario.schema import Scenario
 
@@ -12,6 +12,8 @@ _BUILDERS: dict[str, Callable[[Scenario, Any], Model]] = {
     "regression": regression.build,
     "average": average.build,
     "table": table.build,
+    "flow": flow.build,
+    "data": records.build,
 }
 
 

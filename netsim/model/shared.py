@@ -16,7 +16,8 @@ def shared_values(
     `places`, of shape (values, 2), has the coordinates of both copies. The first holds the value times `sign`.
     """
     count = len(places)
-    copy = sparse.csr_array((np.tile([sign, 1.0], count), (places.ravel(), np.arange(count).repeat(2))))
+    entries = (np.tile([sign, 1.0], count), (places.ravel(), np.arange(count).repeat(2)))
+    copy = sparse.csr_array(entries, shape=(starts[-1], count))
     owners = np.arange(len(starts) - 1).repeat(np.diff(starts))
     agree = ties(places, np.tile([1.0, -sign], (count, 1)), np.zeros((count, 1)), starts)
     return agree, from_factor(copy @ mean, copy @ factor, owners)

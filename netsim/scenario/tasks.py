@@ -2,19 +2,25 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from netsim.core.errors import InputError
 from netsim.scenario import limits
 from netsim.scenario.fields import (
+    BY_SHAPE,
+    LIST,
+    ONE,
     Id,
     Matrix,
     MatrixPerAgent,
+    Name,
     NonNegative,
     Number,
+    Pair,
     PerAgent,
     Positive,
     Section,
+    Share,
     Vector,
     Whole,
 )
@@ -100,6 +106,60 @@ class Table(Kind):
         return self
 
 
+All = Annotated[Literal["all"], ONE]
+PipeOrPair = Annotated[Annotated[Id, ONE] | Annotated[Pair, LIST], BY_SHAPE]
+Words = Annotated[list[Id], BeforeValidator(lambda given: [given] if isinstance(given, str | int | float) else given)]
+
+
+class Flow(Kind):
+    """Each junction estimates the flows on its own links from noisy meters, and neighbours agree on their link."""
+
+    weights: ClassVar = "uniform"  # the exponential ones depend on the units of flow
+    sets_duration: ClassVar = True
+
+    kind: Literal["flow"]
+    metered_junctions: Annotated[All | Annotated[list[Id], LIST], BY_SHAPE] = "all"
+    """Junctions that measure their net inflow, which is their demand."""
+    metered_links: Annotated[All | Annotated[list[PipeOrPair], LIST], BY_SHAPE] = []
+    """Links whose flow is measured at both ends: pairs of junctions, ids of EPANET's pipes, or `"all"`."""
+    meter_error: Share = 0.02
+    """Standard deviation of one reading, as a share of what that meter typically reads."""
+    least_spread: Annotated[Share, Field(gt=0)] = 0.1
+    """For an EPANET file: a demand's prior standard deviation is at least this share of its mean."""
+    typical_flow: Positive = 1.0
+    """For any other network: the prior standard deviation of each flow."""
+    unit: Name | None = None
+    """For any other network: what the unit of flow is called."""
+    step_size: PerAgent[Positive] | None = None
+    """μ of the LMS step. Default: one that corrects up to half of a reading's error."""
+
+
+class Measurements(Kind):
+    """Each agent learns a linear regression, with a constant, from its own records."""
+
+    sets_duration: ClassVar = True
+
+    kind: Literal["data"]
+    files: Annotated[Words, Field(min_length=1)]
+    """One table of records or several. A name may hold `*`."""
+    agent_column: str | None = None
+    """The column of the agents' ids. Default: each file is one agent, named as the file."""
+    target: str
+    """The column to predict."""
+    features: Annotated[Words, Field(min_length=1)]
+    """The columns to predict it from."""
+    missing: Words = []
+    """Marks of a gap, beside an empty cell and NA."""
+    holdout: Annotated[Share, Field(gt=0, lt=1)] = 0.2
+    """Share of each agent's complete rows, the last ones, that are kept for testing."""
+    pooling: Share = 0.5
+    """About how far an agent moves from its own fit towards its neighbours': 0 is alone, and 1 is one task for all."""
+    shuffle: bool = True
+    """Whether agents read their training rows in a seeded random order, or in that of the files."""
+    step_size: PerAgent[Positive] | None = None
+    """μ of the LMS step on the scaled columns. Default: 0.002, or less if a row would make that overshoot."""
+
+
 def _kind(task: Any) -> str:
     return f"<{task.get('kind', 'regression') if isinstance(task, dict) else getattr(task, 'kind', 'regression')}>"
 
@@ -107,6 +167,8 @@ def _kind(task: Any) -> str:
 Task = Annotated[
     Annotated[Regression, Tag("<regression>")]
     | Annotated[Average, Tag("<average>")]
-    | Annotated[Table, Tag("<table>")],
+    | Annotated[Table, Tag("<table>")]
+    | Annotated[Flow, Tag("<flow>")]
+    | Annotated[Measurements, Tag("<data>")],
     Discriminator(_kind),
 ]

@@ -1,0 +1,208 @@
+"""Regressions on the user's own records, scored on each agent's last rows."""
+
+import glob
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from netsim.core import draws
+from netsim.core.errors import InputError, listing, within
+from netsim.core.ids import in_order
+from netsim.core.kernel import Array
+from netsim.model import constraints, data, prior
+from netsim.model.base import Model
+from netsim.model.network import Network, complete, given_network
+from netsim.model.scaling import Scaling, fit_scaling
+from netsim.scenario import limits
+from netsim.scenario.files import lasting
+from netsim.scenario.schema import Scenario
+from netsim.scenario.tasks import Measurements
+
+if TYPE_CHECKING:
+    from netsim.scenario.records import Records
+
+# On scaled columns this step adds 0.1% to the squared error for each feature, and an error shrinks by e in 1/μ ticks.
+_STEP, _TIME_CONSTANTS, _MOST_TICKS = 0.002, 20, 100_000
+_BY_AGENT = ("test_error_by_agent", "gain", "alone_error", "least_squares_error", "rows_skipped")
+_TWIN = (
+    "Records have no true task, so leakage is measured on a synthetic twin: the real features, with tasks drawn from "
+    "a prior fitted to the agents' least-squares fits."
+)
+
+
+@dataclass(eq=False, kw_only=True)
+class Regressions(Model):
+    """`truth` holds the least-squares fits, and each row's bias its residual, so agents read the real target."""
+
+    task: Measurements
+    scaling: Scaling
+    tests: Array  # (agents, dimension + 1, dimension + 1): R such that ‖R[w; −1]‖ is the error on the held-out rows
+    skipped: Array
+
+    def twin(self) -> Self:
+        if self.truth is None:
+            return self
+        rows = self.data.numbers.reshape(-1, self.sizes[0] + 2).copy()
+        rows[:, -2], rows[:, -1] = 0, self.data.sources["noise"].repeat(self.data.sources["rows"])
+        return replace(self, truth=None, data=self.data._replace(numbers=rows.ravel()))
+
+    def errors(self, estimates: Array) -> Array:
+        """Return the root-mean-square errors on the held-out rows, by (agent, run), in the target's units."""
+        w = estimates.reshape(self.network.size, self.sizes[0], -1)
+        return self.scaling.target_scale * np.linalg.norm(self.tests[..., :-1] @ w - self.tests[..., -1:], axis=1)
+
+    @cached_property
+    def alone(self) -> Array:
+        """The errors after plain LMS on each agent's own rows, at every tick of its clock."""
+        sources, rows = self.data.sources, self.data.numbers.reshape(-1, self.sizes[0] + 2)
+        ticks = np.floor(self.scenario.duration / self.network.numbers(self.scenario.clock.period, "") * (1 + 1e-12))
+        fits, first = self.tasks(np.arange(1)).reshape(len(sources), -1), sources["first"] // rows.shape[1]
+        w = np.zeros_like(fits)
+        for i in range(int(ticks.max())):
+            row = rows[first + i % sources["rows"]]
+            miss = (row[:, :-2] * (fits - w)).sum(axis=1) + row[:, -2]
+            w += (sources["step"] * (i < ticks) * miss)[:, None] * row[:, :-2]
+        return self.errors(w)
+
+    def scores(self, estimates: Array, tasks: Array) -> dict[str, Array]:
+        if self.truth is None:
+            return {}
+        errors = self.errors(estimates)
+        return {
+            "test_error": np.sqrt((errors**2).mean(axis=0)),
+            "test_error_by_agent": errors,
+            "gain": (1 - errors / self.alone).round(9) + 0.0,  # so that rounding is not taken for a gain or a loss
+            "coefficients": self.scaling.coefficients(estimates.reshape(self.network.size, self.sizes[0], -1)),
+        }
+
+    def details(self, estimate: Array) -> dict[str, Any]:
+        return {
+            "unit": self.task.target,
+            "alone_error": self.alone[:, 0],
+            "least_squares_error": self.errors(self.tasks(np.arange(1)))[:, 0],
+            "rows_skipped": self.skipped,
+            "leakage_measured_on": "synthetic twin",
+        }
+
+    def axes(self, score: str) -> dict[str, list[str]]:
+        if score == "coefficients":
+            return {"agent": self.network.ids, "feature": ["(constant)", *self.task.features]}
+        return {"agent": self.network.ids} if score in _BY_AGENT else {}
+
+
+def build(scenario: Scenario, task: Measurements) -> Model:
+    """Return the model of a scenario with `kind = "data"`."""
+    if any(event.scale_prior for event in scenario.event):
+        raise InputError("event.scale_prior moves the true tasks, which records do not have; remove it.")
+    records = _read(scenario, task)
+    network = _matched(given_network(scenario), in_order(records.target))
+    parts = [_split(records, name, task.holdout) for name in network.ids]
+    scaling = fit_scaling(np.concatenate([training for training, _ in parts]), task.features)
+    rng = draws.generator(scenario.seed, draws.DATA)
+    # In the order of time an agent would end up fitted to its latest rows, not to all of them.
+    trainings = [scaling.apply(rng.permutation(training) if task.shuffle else training) for training, _ in parts]
+    fits = np.array([np.linalg.lstsq(own[:, :-1], own[:, -1])[0] for own in trainings])
+    size, counts = fits.shape[1], np.array([len(own) for own in trainings])
+    rows = [
+        np.column_stack([own[:, :-1], own[:, -1] - own[:, :-1] @ fit, np.zeros(len(own))])
+        for own, fit in zip(trainings, fits, strict=True)
+    ]
+    noises = np.sqrt([(own[:, -2] ** 2).sum() for own in rows] / (counts - size).clip(1))
+
+    # With μ‖u‖² ≤ 1 in every row, no step can overshoot.
+    safe = min(_STEP, 1 / max((own[:, :size] ** 2).sum(axis=1).max() for own in rows))
+    steps = network.numbers(task.step_size or safe, "task.step_size")
+    ticks = min(int(-(-max(_TIME_CONSTANTS / steps.min(), counts.max()) // 1000)) * 1000, _MOST_TICKS)
+    skipped = np.array([records.skipped[name] for name in network.ids])
+    tests = np.zeros((network.size, size + 1, size + 1))
+    for own, (_, held) in zip(tests, parts, strict=True):
+        own[: len(held)] = np.linalg.qr(scaling.apply(held), mode="r") / len(held) ** 0.5
+    model = Regressions(
+        lasting(scenario, ticks),
+        network,
+        constraints.related(network, size, np.ones(network.size), np.zeros(network.size)),
+        _fitted_prior(fits, float(np.mean(noises**2 / counts))),
+        data.assemble(data.RECORDS, steps, noises, rows),
+        truth=fits.ravel(),
+        # An agent comes to rest where its data's pull μ(fit − w) meets its neighbours' pull.
+        coupling=1.0 if task.pooling == 1 else min(1.0, steps.mean() * task.pooling / (1 - task.pooling)),
+        task=task,
+        scaling=scaling,
+        tests=tests,
+        skipped=skipped,
+    )
+    model.notes = [*scaling.notes, *_row_notes(model, counts), _TWIN]
+    return model
+
+
+def _read(scenario: Scenario, task: Measurements) -> "Records":
+    from netsim.scenario.records import read_records  # pandas is slow to import
+
+    paths: list[Path] = []
+    for pattern in task.files:
+        folder = scenario.path("")
+        matches = glob.glob(pattern, root_dir=folder)  # noqa: PTH207 (Path.glob refuses an absolute pattern)
+        names = [pattern] if (folder / pattern).exists() else sorted(matches)
+        if not names:
+            raise InputError(f"task.files has {pattern}, which matches no file; paths start at {folder.resolve()}.")
+        paths += [folder / name for name in names]
+    limits.refuse_above(limits.DIMENSION, len(task.features) + 1, "features")
+    with within("task.files"):
+        return read_records(
+            paths, agent_column=task.agent_column, target=task.target, features=task.features, missing=task.missing
+        )
+
+
+def _matched(network: Network | None, ids: list[str]) -> Network:
+    """Return the network of the agents that have records."""
+    if network is None:
+        return complete(ids)
+    sides = {"records but not in the network": (ids, network.ids), "network but not in the records": (network.ids, ids)}
+    lonely = {side: in_order(set(here) - set(there)) for side, (here, there) in sides.items()}
+    if found := [f"In the {side}: {listing(names)}." for side, names in lonely.items() if names]:
+        raise InputError(
+            f"the ids in task.files and in [network] differ. {' '.join(found)} Spell them alike, or remove those; "
+            "task.agent_column says which column holds the ids."
+        )
+    return network
+
+
+def _split(records: "Records", name: str, holdout: float) -> tuple[Array, Array]:
+    """Return an agent's rows [features | target] for training, and its last ones for testing."""
+    rows = np.column_stack([records.features[name], records.target[name]])
+    if len(rows) < 2:
+        raise InputError(
+            f"agent {name} has one complete row, and needs one to learn from and one to test on; give it more, or "
+            "check task.agent_column."
+        )
+    held = int(np.clip(round(holdout * len(rows)), 1, len(rows) - 1))
+    return rows[:-held], rows[-held:]
+
+
+def _fitted_prior(fits: Array, uncertainty: float) -> prior.Prior:
+    """Return independent tasks with the fits' mean and covariance, but no less spread than one fit's uncertainty."""
+    agents, size = fits.shape
+    deviations = fits - fits.mean(axis=0)
+    values, vectors = np.linalg.eigh(deviations.T @ deviations / max(agents - 1, 1))
+    root = (vectors * np.sqrt(values.clip(max(uncertainty, 1e-12)))) @ vectors.T
+    factor = sparse.kron(sparse.eye_array(agents), root, "csr")
+    return prior.from_factor(np.tile(fits.mean(axis=0), agents), factor, np.arange(agents).repeat(size))
+
+
+def _row_notes(model: Regressions, counts: Array) -> list[str]:
+    ids, notes = np.array(model.network.ids), []
+    ticks = model.scenario.duration / model.network.numbers(model.scenario.clock.period, "clock.period")
+    if model.skipped.any():
+        worst = model.skipped.argmax()
+        notes.append(
+            f"Skipped {model.skipped.sum():,} rows with gaps, most at {ids[worst]} ({model.skipped[worst]:,})."
+        )
+    if (few := counts < model.sizes).any():
+        notes.append(f"Agents with fewer training rows than coefficients: {listing(ids[few])}.")
+    if (early := (ticks < counts) | (ticks * model.data.sources["step"] < 3)).any():
+        notes.append(f"Raise duration: it ends before {listing(ids[early])} can have learnt from all rows.")
+    return notes
