@@ -1,6 +1,6 @@
 """All that one experiment needs in order to run, worked out once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,9 @@ from netsim.eavesdropper.survey import Survey, build_survey
 from netsim.model import data
 from netsim.model.base import Model
 from netsim.scenario.schema import Experiment
+from netsim.theory.moments import design_powers
+from netsim.theory.rounds import NoTheory, lock_step
+from netsim.theory.system import System
 
 GROUPS = 8
 
@@ -76,6 +79,15 @@ def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:
             f"experiment.{experiment.name}.privacy is {protocol.privacy:g}, but scale_prior leaves only {lowest:g} of "
             "the prior variance, which no noise can make up for; lower the one or raise the other."
         )
+    if protocol.noise in ("transient", "optimal"):
+        try:  # the promise is about tasks that follow the prior, even where the user's numbers fix them
+            designed = replace(protocol, model=model.twin())
+            protocol.powers = design_powers(System(designed, lock_step(designed, timing)))
+        except NoTheory as reason:
+            raise InputError(
+                f'experiment.{experiment.name}.noise is "{protocol.noise}", which needs exact moments, but {reason}; '
+                'use "limit".'
+            ) from None
     return protocol
 
 
