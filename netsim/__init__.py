@@ -18,6 +18,7 @@ _MODULES = {
         "GossipAgent",
     ],
     "study.runner": ["run"],
+    "study.predict": ["predict"],
     "study.summary": ["summarise"],
     "study.folder": ["load_result"],
 }

@@ -68,10 +68,18 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally) -> Outcome:
             found[name] = xr.DataArray(values, model.axes(name), tuple(model.axes(name)))
         errors = lmmse.errors(attacked.survey, heard.column("products"), heard.runs, plan.timing.scales())
         leakage = Leakage(attacked, heard.runs).dataset(attacked.survey.listeners, errors)
-    figures = add_learning_error(leakage.assign(found), plan)
+    figures, notes = conclude(plan, leakage.assign(found), notes, [tally.divergence, heard.divergence])
+    sent, lost, late, steps = np.sum(tally.column("counts"), axis=0)
+    counts = {"messages": xr.DataArray([sent, sent - lost - late, lost, late], {"fate": FATES}), "agent_steps": steps}
+    return Outcome(figures.assign(counts), notes)
+
+
+def conclude(plan: Plan, figures: xr.Dataset, notes: list[str], seen: list[Divergence | None]) -> Outcome:
+    """Join sampled or exact figures to their description, and blank them from the first divergence on."""
+    figures = add_learning_error(figures, plan)
     facts = describe(plan)
-    if divergence := min(filter(None, (tally.divergence, heard.divergence, _runaway(plan, figures))), default=None):
-        time, agent = plan.timing.times[divergence.record], model.network.ids[divergence.agent]
+    if divergence := min(filter(None, (*seen, _runaway(plan, figures))), default=None):
+        time, agent = plan.timing.times[divergence.record], plan.model.network.ids[divergence.agent]
         before = xr.DataArray(plan.timing.times < time, dims="time")
         numbers = {name: values for name, values in figures.items() if values.dtype.kind == "f"}
         figures = figures.assign(
@@ -79,9 +87,7 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally) -> Outcome:
         )
         facts = facts.assign(diverged_at=time, diverged_agent=agent)
         notes.insert(0, f"diverged at agent {agent} by time {time:g}. `netsim check` looks for the cause and a cure.")
-    sent, lost, late, steps = np.sum(tally.column("counts"), axis=0)
-    counts = {"messages": xr.DataArray([sent, sent - lost - late, lost, late], {"fate": FATES}), "agent_steps": steps}
-    return Outcome(facts.assign(figures.data_vars).assign(counts), notes)
+    return Outcome(facts.assign(figures.data_vars), notes)
 
 
 def _runaway(plan: Plan, figures: xr.Dataset) -> Divergence | None:

@@ -121,7 +121,9 @@ class Squad:
         """Return the covariances of what is new to each listener: with the state, and with itself."""
         view = self._table[self._rows[ages]]
         cross = view @ self._beliefs
-        return cross, cross @ view.swapaxes(1, 2) + self._noise(ages, exchange, covariance)
+        gram = cross @ view.swapaxes(1, 2)
+        # The filter would amplify whatever asymmetry rounding leaves here.
+        return cross, (gram + gram.swapaxes(1, 2)) / 2 + self._noise(ages, exchange, covariance)
 
     def _filter(self, ages: bytes, exchange: moments.Exchange, covariance: Array) -> None:
         """Take the beliefs through the exchange, and condition them on this round. Its noises enter both."""

@@ -50,6 +50,20 @@ def run(
         raise typer.Exit(1)
 
 
+@app.command()
+def predict(file: ScenarioFile, changes: Changes = None, plugins: Plugins = None, as_json: Json = False) -> None:
+    """Give the figures of `run` from theory, with no sampling, and the steady state."""
+    scenario = read_scenario(file, changes, plugins)
+
+    from netsim.study.predict import predict
+    from netsim.ui import terminal
+
+    result = predict(scenario)
+    terminal.show(result, as_json)
+    if result["diverged_at"].notnull().any():
+        raise typer.Exit(1)
+
+
 def main() -> None:
     """Run the command line. Bad input ends in one message and status 2."""
     try:

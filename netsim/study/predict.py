@@ -1,0 +1,90 @@
+"""The figures of a run from theory, with no sampling."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import xarray as xr
+
+from netsim.agents.protocols import Protocol
+from netsim.bus.timing import Timing
+from netsim.core.errors import InputError, within
+from netsim.eavesdropper.listeners import listeners
+from netsim.engine.plan import Plan, build_plan, prepare
+from netsim.engine.tally import Divergence
+from netsim.scenario.schema import Scenario
+from netsim.study.leakage import Leakage
+from netsim.study.outcome import Outcome, conclude, describe
+from netsim.study.points import blame, gather, points
+from netsim.theory.curves import Curves
+from netsim.theory.rounds import NoTheory, lock_step
+
+
+def predict(scenario: Scenario) -> xr.Dataset:
+    """Return the exact values of what `run` samples: the same variables, over the same `time`.
+
+    An experiment for which theory has no answer gets NaN, and a warning that says why.
+    """
+    start, results, reasons = time.perf_counter(), [], []
+    for point in points(scenario):
+        outcomes = []
+        for protocol in point.protocols:
+            with blame(scenario, point.changes):
+                try:
+                    outcomes.append(exact(protocol, point.timing))
+                except NoTheory as reason:
+                    reasons.append(str(reason))
+                    outcomes.append(_unknown(build_plan(protocol, point.timing, attacks=False), reason))
+        results.append((point, outcomes))
+    if len(reasons) == sum(len(outcomes) for _, outcomes in results):
+        with within(scenario.file):
+            raise InputError(f"nothing can be predicted, as {'; and '.join(dict.fromkeys(reasons))}. Use `netsim run`.")
+    return gather(scenario, results, engine="theory", seconds=time.perf_counter() - start)
+
+
+def exact(protocol: Protocol, timing: Timing, budget: float = np.inf) -> Outcome:
+    """Return one experiment's exact figures, or raise NoTheory. What needs more work than `budget` is left out."""
+    theory = _THEORIES.get(protocol.model.scenario.task.kind, _learning)
+    return theory(build_plan(protocol, timing, attacks=False), budget)
+
+
+def _averaging(plan: Plan, budget: float) -> Outcome:
+    raise NoTheory("there is no theory of averaging")
+
+
+def _learning(plan: Plan, budget: float) -> Outcome:
+    """Return the figures of agents that learn from data. If the user's numbers fix the tasks, a twin is attacked."""
+    timing, twin, rounds = plan.timing, plan.model.twin(), lock_step(plan.protocol, plan.timing)
+    attacked = plan
+    if twin is not plan.model:
+        attacked, budget = (
+            build_plan(prepare(twin, timing, plan.protocol.experiment), timing, attacks=False),
+            budget / 2,
+        )
+    found, notes = listeners(attacked.protocol, timing)
+    heard = Curves(attacked.protocol, rounds, found, budget)
+    errors = heard.follow(attacked.error_limit)
+    if attacked is not plan:
+        errors = Curves(plan.protocol, rounds, [], budget).follow(plan.error_limit)
+    with np.errstate(all="ignore"):
+        figures = Leakage(attacked, None).dataset(found, heard.errors()).assign(_accuracy(plan, errors))
+    past = [Divergence(t, int(errors[t].argmax())) for t in np.flatnonzero(errors.max(axis=1) > plan.error_limit)]
+    return conclude(plan, figures, plan.protocol.notes + notes + heard.notes, [*past])
+
+
+# By task.kind. Every other kind learns from data.
+_THEORIES: dict[str, Callable[[Plan, float], Outcome]] = {"average": _averaging}
+
+
+def _accuracy(plan: Plan, errors: np.ndarray) -> xr.Dataset:
+    """Return the MSD and its kin from the errors by (time, agent). Exact figures have a standard error of zero."""
+    found = xr.Dataset({"msd": ("time", errors.mean(axis=1)), "agent_msd": ("agent", errors[-1])})
+    if (start := plan.model.scenario.steady_from) is not None:
+        found["steady_msd"] = errors[plan.timing.records >= plan.timing.base.units(start)].mean()
+    return found.assign({f"{name}_se": 0 * values for name, values in found.items()})
+
+
+def _unknown(plan: Plan, reason: NoTheory) -> Outcome:
+    nothing = np.full((len(plan.timing.records), plan.model.network.size), np.nan)
+    figures = Leakage(plan, None).dataset([], []).assign(_accuracy(plan, nothing))
+    return Outcome(describe(plan).assign(figures.data_vars), [f"not predicted, as {reason}. Use `netsim run`."])
