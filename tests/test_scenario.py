@@ -32,7 +32,7 @@ def generated(name, /, **arguments):
         ({"link.delay": float("nan")}, "link.delay is NaN"),
         ({"link.delay": {"uniform": [-1, 1]}}, "link.delay.uniform.1 is -1; expected at least 0"),
         ({"link.loss": 0.9, "link.burst": 2}, "link.burst is 2; a loss of 0.9 needs at least 9"),
-        ({"clock.jitter": 0.7}, "clock.jitter is 0.7; expected at most half the period"),
+        ({"clock.jitter": 0.7}, "clock has jitter = 0.7; expected at most half the period"),
         ({"experiment.private.privacy": 1}, "experiment.private.privacy is 1; expected less than 1"),
         ({"experiment.open.privacy": 0.5}, "experiment.open has privacy but no noise"),
         ({"experiment.open.protocol": "ATP"}, "Did you mean atp?"),

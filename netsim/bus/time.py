@@ -7,7 +7,6 @@ from fractions import Fraction
 import numpy as np
 
 from netsim.core.kernel import Array
-from netsim.scenario import limits
 
 NEVER = 2**61
 
@@ -35,7 +34,6 @@ class Timebase:
             wanted = max(duration / period / 200, 1)
             decade = 10 ** math.floor(math.log10(wanted))
             every = period * decade * min((1, 2, 5, 10), key=lambda step: abs(math.log(step * decade / wanted)))
-        limits.refuse_above(limits.RECORDS, duration / every, "recorded times", "Raise record_every.")
         step, end = max(self.exact(every), Fraction(1)), self.units(duration)
         multiples = (round(n * step) for n in range(1, int(end / step) + 1))
         return np.array(sorted({*multiples, end}), np.int64)

@@ -104,7 +104,6 @@ def build_timing(model: Model) -> Timing:
     """Return the timing of a model's scenario."""
     scenario, network, clock = model.scenario, model.network, model.scenario.clock
     periods, which = np.unique(network.numbers(clock.period, "clock.period"), return_inverse=True)
-    _check_clock(model, periods[0])
     base = Timebase(math.floor(math.log10(periods[0])))
     exact = [base.exact(period) for period in periods]
     clocks = table(state.CLOCK, network.size, first=network.first[:-1], end=network.first[1:])
@@ -133,20 +132,6 @@ def build_timing(model: Model) -> Timing:
     layers, chances = _layers(dynamics, network, scenario.duration)
     records = base.records(scenario.duration, scenario.record_every, periods[0])
     return Timing(base, settings, clocks, links, quality_table, layers, chances, records, script(model, base))
-
-
-def _check_clock(model: Model, period: float) -> None:
-    clock, duration = model.scenario.clock, model.scenario.duration
-    limits.refuse_above(limits.TICKS, duration / period, "ticks of one agent", "Lower duration, or raise clock.period.")
-    if clock.jitter and clock.kind == "poisson":
-        raise InputError(f'clock.jitter is {clock.jitter:g}, but only a "periodic" clock can jitter; remove it.')
-    if clock.jitter > period / 2:
-        raise InputError(f"clock.jitter is {clock.jitter:g}; expected at most half the period, {period / 2:g}.")
-    if period + clock.wait > duration:
-        raise InputError(
-            f"duration is {duration:g}, which ends before any agent has learnt anything; expected at least "
-            f"clock.period + clock.wait, {period + clock.wait:g}."
-        )
 
 
 def _quality(given: Quality, key: str, base: Timebase) -> tuple[Any, ...]:

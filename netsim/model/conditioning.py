@@ -80,9 +80,12 @@ class NullSpace:
         by_owner = sparse.csr_array((np.ones(len(copies)), (np.arange(len(copies)), copies[:, 0])))
         inverse = (by_owner @ by_owner.T).tocoo()
         inverse.data = _inverse_at(self._factors, copies[inverse.row, 1], copies[inverse.col, 1])
-        blocks = sparse.csr_array(sparse.eye_array(self.shape[0]) - local.T @ inverse @ local)
-        blocks.data[abs(blocks.data) < 1e-11] = 0  # what the constraints fix has no variance at all
-        return self.scale**2 * blocks
+        blocks = sparse.eye_array(self.shape[0]) - local.T @ inverse @ local
+        # What the constraints fix has no variance at all, whatever rounding has left.
+        varies = sparse.diags_array(
+            1.0 * (blocks.diagonal() > 1e-13 * (1 + (abs(inverse) @ abs(local) * abs(local)).sum(axis=0)))
+        )
+        return sparse.csr_array(self.scale**2 * varies @ blocks @ varies)
 
 
 def _inverse_at(factors: SuperLU, rows: Array, columns: Array) -> Array:

@@ -12,7 +12,7 @@ from netsim.scenario import limits
 from netsim.scenario.explain import show
 
 _PAIRS = 2e8  # some generators look at every pair of nodes
-_OTHER = 20_000  # nodes of a generator whose size has no formula here
+_OTHER = 6_000  # for a generator with no formula here, the product of its arguments: even all linked, so many fit
 
 # The generators' names, and their number of nodes and links from their leading arguments.
 _SIZES: dict[str, Callable[..., tuple[float, float]]] = {
@@ -34,6 +34,9 @@ _SIZES: dict[str, Callable[..., tuple[float, float]]] = {
     "margulis_gabber_galil_graph": lambda n, *_: (n * n, 4 * n * n),
     "navigable_small_world_graph": lambda n, p, q, r, dim, *_: (n**dim, n ** (2 * dim) / 10),
     "caveman_graph connected_caveman_graph ring_of_cliques": lambda groups, k, *_: (groups * k, groups * k * k / 2),
+    "barbell_graph lollipop_graph": lambda clique, path, *_: (2 * clique + path, clique**2 + path),
+    "complete_bipartite_graph": lambda m, n, *_: (m + n, m * n),
+    "planted_partition_graph": lambda n, k, inside, outside, *_: (n * k, n * k * k * (inside + n * outside) / 2),
     "random_regular_graph": lambda d, n, *_: (n, n * d / 2),
     "gnm_random_graph": lambda n, m, *_: (n, m),
     "fast_gnp_random_graph gnp_random_graph": lambda n, p, *_: (n, p * n * n / 2),
@@ -85,10 +88,13 @@ def _check_size(name: str, values: list[Any]) -> None:
     except OverflowError:
         nodes = links = math.inf
     except (KeyError, TypeError):
-        sizes = [sum(n for n in value if isinstance(n, int)) if isinstance(value, list) else value for value in values]
-        nodes = max([size for size in sizes if isinstance(size, float | int)], default=0)
+        sizes = [
+            max(len(value), sum(n for n in value if isinstance(n, int))) if isinstance(value, list) else value
+            for value in values
+        ]
+        nodes = math.prod(size for size in sizes if isinstance(size, float | int) and size > 1)
         cure = "For a larger network use grid_2d_graph, fast_gnp_random_graph, barabasi_albert_graph or a file."
-        return limits.refuse_above(_OTHER, nodes, f"nodes from network.generator {name}", cure)
+        return limits.refuse_above(_OTHER, nodes, f"possible nodes from network.generator {name}", cure)
     limits.refuse_above(limits.AGENTS, nodes, "agents from network.arguments")
     limits.refuse_above(limits.LINKS, links, "links from network.arguments")
     if name == "gnp_random_graph":

@@ -1,10 +1,19 @@
 """The tables of a scenario file, with every key, default and range."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import networkx as nx
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from netsim.core.errors import InputError
@@ -122,6 +131,20 @@ class Clock(Section):
     """A neighbour that has been silent for longer is absent. Default: 10 of the slowest periods, and at least one
     more than the wait."""
 
+    @property
+    def shortest(self) -> float:
+        """The shortest period."""
+        periods = list(self.period.values()) if isinstance(self.period, dict) else self.period
+        return min(periods, default=1.0) if isinstance(periods, list) else periods
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.jitter and self.kind == "poisson":
+            raise InputError(f'has jitter = {self.jitter:g}, but only a "periodic" clock can jitter; remove it')
+        if self.jitter > self.shortest / 2:
+            raise InputError(f"has jitter = {self.jitter:g}; expected at most half the period, {self.shortest / 2:g}")
+        return self
+
 
 class RandomDelay(Section):
     """A delay that is drawn for each message."""
@@ -155,6 +178,10 @@ class SingleLink(Quality):
 
     between: Pair
     """The two agents."""
+
+    @model_serializer(mode="wrap")
+    def _only_what_was_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
 class Link(Quality):
@@ -310,6 +337,18 @@ class Scenario(Section):
             names = [entry.name for entry in getattr(self, key)]
             if repeated := next((name for name in names if names.count(name) > 1), None):
                 raise InputError(f'{key}.name is "{repeated}" twice; give each {key} its own name')
+        shortest = self.clock.shortest
+        limits.refuse_above(
+            limits.TICKS, self.duration / shortest, "ticks of an agent", "Lower duration, or raise clock.period"
+        )
+        limits.refuse_above(
+            limits.RECORDS, self.duration / (self.record_every or math.inf), "recorded times", "Raise record_every"
+        )
+        if shortest + self.clock.wait > self.duration:
+            raise InputError(
+                f"duration is {self.duration:g}, which ends before any agent has learnt anything; expected at least "
+                f"clock.period + clock.wait, {shortest + self.clock.wait:g}"
+            )
         if self.steady_from is not None and self.steady_from > self.duration and not self.duration_is_open:
             raise InputError(f"steady_from is {self.steady_from:g}; expected at most the duration, {self.duration:g}")
         return self
