@@ -26,7 +26,7 @@ def test_the_attack_on_a_first_message_has_its_closed_form():
     result = netsim.run(netsim.Scenario(runs=40_000, duration=1, **keys))
     exact = 1 - 0.81 / (0.81 * 3.1 + 2.5)
     assert (abs(result.privacy_left - exact) < 4 * result.privacy_left_se).all()
-    assert result.privacy_left_se.max() < 0.005
+    assert result.privacy_left_se.max() < 0.01
 
 
 @pytest.mark.parametrize("timing", [{}, ROUGH])

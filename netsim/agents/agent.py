@@ -209,7 +209,9 @@ class GossipAgent(Agent):
             yield self.port.tick()
             if not self.port.crashed:
                 self._steps[self._k] += 1
-                link = _choose_partner(self.port.exchange.pinned, self._k, self._everyone.take_turns)
+                link = _choose_partner(
+                    self.port.exchange.pinned, self._k, self._everyone.take_turns, self.port.exchange.now
+                )
                 if link != averaging.NOBODY:
                     self._send(link, is_reply=False)
 
@@ -245,8 +247,8 @@ def _project(agents: Pinned, bus: Pinned, k: int, now: int, psi: Array, out: Arr
 
 
 @compiled_step
-def _choose_partner(bus: Pinned, k: int, take_turns: bool) -> int:
-    return averaging.choose_partner(bus.value, k, take_turns)
+def _choose_partner(bus: Pinned, k: int, take_turns: bool, now: int) -> int:
+    return averaging.choose_partner(bus.value, k, take_turns, now)
 
 
 @compiled_step

@@ -46,13 +46,13 @@ def pull(sums: Array, bus: Bus, k: int, now: int, psi: Array, out: Array, scratc
 
 
 @kernel
-def choose_partner(bus: Bus, k: int, take_turns: bool) -> int:
+def choose_partner(bus: Bus, k: int, take_turns: bool, now: int) -> int:
     """Return the link on which agent k starts an exchange at this tick, or NOBODY.
 
     Agents that all tick together take turns at random, so that each tick is one exchange.
     """
     clock = bus.clocks[k]
-    place = draws.address(bus.settings.seed, draws.PARTNER, 0 if take_turns else k, clock.ticks)
+    place = draws.address(bus.settings.seed, draws.PARTNER, 0 if take_turns else k, now)
     bits = draws.word(place, 0, bus.header[0].schedule)
     if clock.first == clock.end or (take_turns and k != int(draws.high_uniform(bits) * len(bus.clocks))):
         return NOBODY

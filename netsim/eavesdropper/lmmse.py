@@ -82,7 +82,7 @@ def _cross_fit(sums: Array, firsts: Array, places: Array, size: int, bounds: Arr
                     _substitute(rest, rest[start:], coefficients)
                     error += own[g, squares + row] + _excess(own[g], own[g, start:], coefficients)
                 left = 1 - explained / before
-                if left > 1 - 2 * rank / fitting:  # no better than chance, so the attacker sticks to the prior mean
+                if rank == 1 or left > 1 - 2 * rank / fitting:  # no better than chance, so it keeps to the prior mean
                     left, error = 1.0, unknown
                 # The secrets' own sampling error is known. Taking off the part that shows in the error steadies it.
                 result[0, t, g, target] = left * variances[t, target]

@@ -127,7 +127,7 @@ def _gossip(state: State, others: Array, k: int, incoming: int, is_reply: bool, 
     agents, bus, taps, _ = state
     if incoming == ALL:
         agents.members[k].steps += 1
-        link = averaging.choose_partner(bus, k, agents.take_turns)
+        link = averaging.choose_partner(bus, k, agents.take_turns, now)
     else:
         link = NOBODY if is_reply else bus.links[incoming].reverse
     if link != NOBODY:

@@ -83,7 +83,7 @@ class NullSpace:
         blocks = sparse.eye_array(self.shape[0]) - local.T @ inverse @ local
         # What the constraints fix has no variance at all, whatever rounding has left.
         varies = sparse.diags_array(
-            1.0 * (blocks.diagonal() > 1e-13 * (1 + (abs(inverse) @ abs(local) * abs(local)).sum(axis=0)))
+            1.0 * (blocks.diagonal() > 1e-13 * (100 + (abs(inverse) @ abs(local) * abs(local)).sum(axis=0)))
         )
         return sparse.csr_array(self.scale**2 * varies @ blocks @ varies)
 

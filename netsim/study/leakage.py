@@ -24,25 +24,27 @@ class Leakage:
         self.plan, self.runs, self.ids = plan, runs, plan.model.network.ids
         self.scales, start = plan.timing.scales(), plan.model.scenario.steady_from
         self.steady = None if start is None else plan.timing.records >= plan.timing.base.units(start)
+        self.features = {
+            plan.survey.listeners[a.listener]: len(a.features)
+            for a in sorted(plan.survey.attacks, key=lambda a: len(a.features))
+        }
 
     def dataset(self, listeners: list[Listener], errors: list[Errors]) -> xr.Dataset:
         """Return all figures, over `time`."""
         figures: dict[str, Scored] = defaultdict(list)
         placed: dict[str, Scored] = defaultdict(list)
-        for listener, own in zip(listeners, errors, strict=True):
-            (placed[listener.eavesdropper.name] if listener.eavesdropper else figures[listener.figure]).append(
-                (listener, own)
-            )
+        for who, own in zip(listeners, errors, strict=True):
+            (placed[who.eavesdropper.name] if who.eavesdropper else figures[who.figure]).append((who, own))
         name = "privacy_index" if self.plan.model.scenario.task.kind == "average" else "privacy_error"
         average = sum((who.weight * own.scored[..., 0] for who, own in figures[name]), self._missing(figures[name]))
-        found = self._over_time(name, average, ())
+        found = self._over_time(name, average, (), self._cost(figures[name]))
         lowest = np.stack([self._lowest(figures[attack]) for attack in ATTACKS], axis=-1)
-        sizes = self.plan.model.sizes
-        found |= self._over_time("privacy_left", lowest, ("attack",), self._least_error(lowest, sizes.max()))
+        costs = np.array([self._cost(figures[attack]) for attack in ATTACKS])
+        found |= self._over_time("privacy_left", lowest, ("attack",), costs, self.plan.model.sizes.max())
         by_agent = np.full((len(ATTACKS), len(self.ids)), np.nan)
         for row, attack in zip(by_agent, ATTACKS, strict=True):
-            for listener, own in figures[attack]:
-                row[listener.targets[0]] = self._pool(self._shares(listener, own.scored))[0][-1, 0]
+            for who, own in figures[attack]:
+                row[who.targets[0]] = self._pool(self._shares(who, own)[1, -1:])[0].clip(max=1).item()
         result = xr.Dataset(found | {"agent_left": (("attack", "agent"), by_agent)}, {"attack": ATTACKS})
         if placed:
             result.update(stack({name: self._eavesdropper(scored) for name, scored in placed.items()}, "eavesdropper"))
@@ -51,30 +53,36 @@ class Leakage:
     def _missing(self, scored: Scored) -> Array:
         return np.full((len(self.scales), 1 if self.runs is None else len(self.runs)), 0.0 if scored else np.nan)
 
-    def _shares(self, listener: Listener, errors: Array) -> Array:
-        """Return errors of shape (time, group, target) as shares of the secrets' prior variance."""
-        return errors / (self.scales[:, None, None] * listener.variances)
+    def _shares(self, listener: Listener, errors: Errors) -> Array:
+        """Return (fitted | scored, time, group, target), as shares of the secrets' prior variance."""
+        return np.array(errors) / (self.scales[:, None, None] * listener.variances)
 
-    def _pool(self, values: Array) -> tuple[Array, Array]:
-        """Return the mean over the groups, on the second axis, and its standard error."""
+    def _cost(self, scored: Scored) -> float:
+        """Return the share of an error that comes from the sampling error of the attacker's own coefficients."""
+        features = max((self.features.get(listener, -1) for listener, _ in scored), default=-1)
+        return 0.0 if self.runs is None else (features + 1) / max(self.runs.sum() - self.runs.max(), 1)
+
+    def _pool(self, values: Array, cost: Array | float = 0.0, dimension: Array | None = None) -> tuple[Array, Array]:
+        """Return the mean over the groups, on the second axis, and its standard error, which includes the `cost`.
+
+        With the `dimension` of a secret, the values are shares of its variance.
+        """
         if self.runs is None or (values == 1).all():  # exact, or nothing was heard
             return values[:, 0], 0 * values[:, 0]
-        return pooled(np.moveaxis(values, 1, 0), self.runs)
+        mean, error = pooled(np.moveaxis(values, 1, 0), self.runs)
+        if dimension is not None:
+            mean = mean.clip(max=1)  # an attacker can always fall back on the prior
+            # Eight groups alone often suggest less than the least that Gaussian errors can have.
+            error = np.maximum(error, mean * np.sqrt(2 * (1 - mean**2) / (dimension * self.runs.sum())))
+        return mean, np.hypot(error, cost * mean)
 
-    def _least_error(self, left: Array, dimension: Array | int) -> Array | float:
-        """Return the least standard error that Gaussian errors can have. Eight groups alone often suggest less."""
-        if self.runs is None:
-            return 0.0
-        mean = self._pool(left)[0]
-        return mean * np.sqrt(2 * (1 - mean**2).clip(0) / (dimension * self.runs.sum()))
-
-    def _over_time(self, name: str, values: Array, dims: tuple[str, ...], least: Array | float = 0.0) -> dict[str, Any]:
+    def _over_time(self, name: str, values: Array, dims: tuple[str, ...], *spread: Any) -> dict[str, Any]:
         """Return a figure of shape (time, group, …) with its standard error, and its steady average if wanted."""
-        mean, error = self._pool(values)
-        found = {name: ((*dims, "time"), mean.T), f"{name}_se": ((*dims, "time"), np.maximum(error, least).T)}
+        mean, error = self._pool(values, *spread)
+        found = {name: ((*dims, "time"), mean.T), f"{name}_se": ((*dims, "time"), error.T)}
         if self.steady is not None:
             steady = np.ma.masked_invalid(values[self.steady]).mean(axis=0, keepdims=True).filled(np.nan)
-            mean, error = self._pool(steady)
+            mean, error = self._pool(steady, spread[0])
             found |= {f"steady_{name}": (dims, mean[0]), f"steady_{name}_se": (dims, error[0])}
         return found
 
@@ -82,48 +90,53 @@ class Leakage:
         """Return what is left of the worst-off agent, by (time, group)."""
         if not scored:
             return self._missing(scored)
-        shares = np.concatenate([self._shares(listener, np.array(own)) for listener, own in scored], axis=-1)
-        return _worst(*shares)
+        return _worst(*np.concatenate([self._shares(listener, own) for listener, own in scored], axis=-1))
 
     def _eavesdropper(self, scored: Scored) -> xr.Dataset:
         """Return one eavesdropper's figures. If it tries each agent, a target's are those of its worst insider."""
-        targets = sorted({k for listener, _ in scored for k in listener.targets})
-        when = np.flatnonzero(~np.isnan(scored[0][1].scored[:, 0, 0]))
-        when = when if len(when) else np.array([len(self.scales) - 1])
-        shares = np.full((2, len(when), scored[0][1].scored.shape[1], len(targets), len(scored)), np.inf)
-        floors, (variances, rows) = np.ones(shares.shape[-2:]), np.ones((2, len(targets)))
+        (first, errors), targets = scored[0], sorted({k for listener, _ in scored for k in listener.targets})
+        when = np.union1d(np.flatnonzero(~np.isnan(errors.scored[:, 0, 0])), [len(self.scales) - 1])
+        shares = np.full((2, len(when), errors.scored.shape[1], len(targets), len(scored)), np.inf)
+        floors, (variances, dimensions) = np.ones(shares.shape[-2:]), np.ones((2, len(targets)))
         for n, (listener, own) in enumerate(scored):
             places = np.searchsorted(targets, listener.targets)
-            shares[..., n][..., places] = self._shares(listener, np.array(own))[:, when]
+            shares[..., n][..., places] = self._shares(listener, own)[:, when]
             floors[places, n], variances[places] = listener.floors(), listener.variances
-            rows[places] = [len(listener.secret(k)) for k in listener.targets]
+            dimensions[places] = [len(listener.secret(k)) for k in listener.targets]
         left = np.full((len(self.scales), *shares.shape[2:4]), np.nan)
         left[when] = _worst(*shares)
-        found = self._over_time("left", left, ("target",), self._least_error(left, rows))
+        found = self._over_time("left", left, ("target",), self._cost(scored), dimensions)
         error = found["left"][1] * variances[:, None] * self.scales
-        by_insider = np.where(np.isinf(shares[1, -1]), np.nan, shares[1, -1])
-        insiders = np.nan_to_num(shares[0, -1].mean(axis=0), nan=0.0).argmin(axis=-1)
+        insiders = np.nan_to_num(shares[0, -1].mean(axis=0)).argmin(axis=-1)
+        floor = floors[np.arange(len(targets)), insiders]
         found |= {
             "error": (("target", "time"), error),
             "rms_error": (("target", "time"), np.sqrt(error)),
-            "floor": ("target", floors[np.arange(len(targets)), insiders]),
+            "floor": ("target", floor),
         }
+
         # How far the worst case lies above what was promised, which for an insider is a share of its floor.
-        promised = self.plan.protocol.privacy / self.scales[-1] * floors
-        margin = _worst(*(shares[:, -1:] - promised).reshape(2, 1, shares.shape[2], -1))
-        mean, spread = self._pool(margin)
-        found |= {"margin": mean[0], "margin_se": np.maximum(spread[0], np.median(found["left_se"][1][:, -1]))}
+        promised = self.plan.protocol.privacy / self.scales[-1]
+        margin, spread = self._pool(_worst(*(shares[:, -1:] - promised * floors).reshape(2, 1, shares.shape[2], -1)))
+        closest = np.argmin(found["left"][1][:, -1] - promised * floor)
+        found |= {"margin": margin[0], "margin_se": np.maximum(spread[0], found["left_se"][1][closest, -1])}
         result = xr.Dataset(found, {"target": [self.ids[k] for k in targets]})
-        if (first := scored[0][0].eavesdropper) and first.agents == "each":
+        if first.eavesdropper and first.eavesdropper.agents == "each":
             names = np.array([self.ids[listener.insiders[0]] for listener, _ in scored])
-            learnt = np.where(np.isinf(shares[1, -1:]), 0, 1 - shares[1, -1:]).sum(axis=2)
             result = result.assign_coords(insider=names).assign(
-                worst_insider=("target", names[insiders]),
-                insider_left=(("target", "insider"), self._pool(by_insider[None])[0][0]),
-                learnt=("insider", self._pool(learnt)[0][0]),
-                learnt_se=("insider", self._pool(learnt)[1][0]),
+                self._ranking(shares[1, -1:]) | {"worst_insider": ("target", names[insiders])}
             )
         return result
+
+    def _ranking(self, left: Array) -> dict[str, Any]:
+        """Return what each insider leaves and learns, from (1, group, target, insider); inf where it does not attack."""
+        attacks = ~np.isinf(left)
+        learnt, error = self._pool(np.where(attacks, 1 - left, 0).sum(axis=2))
+        return {
+            "insider_left": (("target", "insider"), self._pool(np.where(attacks, left, np.nan))[0][0].clip(max=1)),
+            "learnt": ("insider", learnt[0].clip(0)),
+            "learnt_se": ("insider", error[0]),
+        }
 
 
 def _worst(fitted: Array, scored: Array) -> Array:
