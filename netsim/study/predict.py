@@ -2,22 +2,28 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from netsim.agents.protocols import Protocol
+from netsim.agents.protocols import Protocol, build_protocol
 from netsim.bus.timing import Timing
 from netsim.core.errors import InputError, within
 from netsim.eavesdropper.listeners import listeners
-from netsim.engine.plan import Plan, build_plan, prepare
+from netsim.engine.plan import Plan, build_plan
 from netsim.engine.tally import Divergence
 from netsim.scenario.schema import Scenario
 from netsim.study.leakage import Leakage
 from netsim.study.outcome import Outcome, conclude, describe
-from netsim.study.points import blame, gather, points
+from netsim.study.points import Point, blame, gather, points
 from netsim.theory.curves import Curves
 from netsim.theory.rounds import NoTheory, lock_step
+
+_BESIDE = ("msd", "learning_error", "privacy_error", "privacy_index", "privacy_left", "left")
+# The work that theory may add to a run: about half a second in all, and a tenth of the time of each coordinate's step.
+_FREE_WORK, _WORK_PER_STEP = 1.2e8, 0.04
 
 
 def predict(scenario: Scenario) -> xr.Dataset:
@@ -42,6 +48,19 @@ def predict(scenario: Scenario) -> xr.Dataset:
     return gather(scenario, results, engine="theory", seconds=time.perf_counter() - start)
 
 
+def add_exact(results: list[tuple[Point, list[Outcome]]]) -> None:
+    """Put NAME_exact beside the sampled figures of a run, wherever theory has them at a small share of its cost."""
+    free = _FREE_WORK / sum(len(outcomes) for _, outcomes in results)
+    for point, outcomes in results:
+        model, timing = point.model, point.timing
+        steps = model.scenario.runs * (model.sizes * (timing.settings.end / timing.strides)).sum()
+        for protocol, sampled in zip(point.protocols, outcomes, strict=True):
+            with suppress(NoTheory):
+                found = exact(protocol, timing, free + _WORK_PER_STEP * steps).figures
+                known = (name for name in _BESIDE if name in found and found[name].notnull().any())
+                sampled.figures.update({f"{name}_exact": found[name] for name in known})
+
+
 def exact(protocol: Protocol, timing: Timing, budget: float = np.inf) -> Outcome:
     """Return one experiment's exact figures, or raise NoTheory. What needs more work than `budget` is left out."""
     theory = _THEORIES.get(protocol.model.scenario.task.kind, _learning)
@@ -57,10 +76,8 @@ def _learning(plan: Plan, budget: float) -> Outcome:
     timing, twin, rounds = plan.timing, plan.model.twin(), lock_step(plan.protocol, plan.timing)
     attacked = plan
     if twin is not plan.model:
-        attacked, budget = (
-            build_plan(prepare(twin, timing, plan.protocol.experiment), timing, attacks=False),
-            budget / 2,
-        )
+        protocol = replace(build_protocol(twin, plan.protocol.experiment), powers=plan.protocol.powers)
+        attacked, budget = build_plan(protocol, timing, attacks=False), budget / 2
     found, notes = listeners(attacked.protocol, timing)
     heard = Curves(attacked.protocol, rounds, found, budget)
     errors = heard.follow(attacked.error_limit)
@@ -68,7 +85,7 @@ def _learning(plan: Plan, budget: float) -> Outcome:
         errors = Curves(plan.protocol, rounds, [], budget).follow(plan.error_limit)
     with np.errstate(all="ignore"):
         figures = Leakage(attacked, None).dataset(found, heard.errors()).assign(_accuracy(plan, errors))
-    past = [Divergence(t, int(errors[t].argmax())) for t in np.flatnonzero(errors.max(axis=1) > plan.error_limit)]
+    past = [Divergence(int(t), int(errors[t].argmax())) for t in np.flatnonzero(errors.max(axis=1) > plan.error_limit)]
     return conclude(plan, figures, plan.protocol.notes + notes + heard.notes, [*past])
 
 

@@ -23,6 +23,7 @@ from netsim.engine.tally import Tally
 from netsim.scenario.schema import Scenario
 from netsim.study.outcome import outcome
 from netsim.study.points import Point, blame, gather, points
+from netsim.study.predict import add_exact
 
 ENGINES = ("auto", "simpy", "compiled")
 
@@ -73,8 +74,10 @@ def run(
         # SimPy holds the GIL, so a second thread would gain nothing.
         finished = _execute(experiments, 1 if engines == ["simpy"] else workers or _cores(), progress)
         outcomes = iter([outcome(jobs[0].plan, jobs[0].tally, jobs[-1].plan, jobs[-1].tally) for jobs in finished])
-    results = [(point, [next(outcomes) for _ in own]) for point, own in study]
-    return gather(scenario, results, engine=" and ".join(engines), seconds=time.perf_counter() - start)
+        results = [(point, [next(outcomes) for _ in own]) for point, own in study]
+        seconds = time.perf_counter() - start
+        add_exact(results)
+    return gather(scenario, results, engine=" and ".join(engines), seconds=seconds)
 
 
 def _cores() -> int:

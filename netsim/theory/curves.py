@@ -30,11 +30,10 @@ class Curves:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self._spend(int(self.protocol.model.starts[-1]))  # before anything of that size is built
         self.system = System(self.protocol, self.rounds)
         check_work(self.system)
-        self.budget -= self.rounds.count * (self.system.size**2 + _CALLS)
-        if self.budget < 0:
-            raise NoTheory("it would take too long")
+        self.budget = self._spend(self.system.size)
         groups: dict[tuple[str, str], list[Listener]] = {}
         for listener in self.listeners:
             if listener.sources:
@@ -76,6 +75,12 @@ class Curves:
             for one in self.listeners
         )
         return [Errors(own, own) for own in every]
+
+    def _spend(self, state: int) -> float:
+        """Return what is left of the budget after the moments of a state of this size."""
+        if (left := self.budget - self.rounds.count * (state**2 + _CALLS) - state**3 / 20) < 0:
+            raise NoTheory("it would take too long")
+        return left
 
     def _work(self, squad: Squad) -> float:
         calls = self.rounds.count * 2 if squad.memory else len(np.unique(squad.due))

@@ -139,7 +139,8 @@ def check_work(system: System) -> None:
 
 def design_powers(system: System) -> Array:
     """Return the table of `transient` or `optimal` noise by (round, agent). It ends early if the recursion diverges."""
-    moments, table, scales = Moments(system, design=True), [], system.rounds.timing.scales()
+    moments, scales = Moments(system, design=True), system.rounds.timing.scales()
+    table: list[Array] = []
     # No stable ψ is correlated with its task a hundred times more strongly than the task is itself.
     most = 1e4 * limit_powers(system.model.prior, system.protocol.privacy, max(scales.max(), 1)).max()
     most /= 1 - system.protocol.privacy / min(scales.min(), 1)

@@ -7,6 +7,7 @@ that of w, then that of ψ, and then that of the new w.
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +24,7 @@ COORDINATES = 2_000  # of all agents
 STATE = 4_000
 _DENSE = 150  # rows up to which a dense product beats a sparse one
 
-Matrix = Array | sparse.csr_array
+Matrix: TypeAlias = Array | sparse.csr_array
 
 
 @dataclass(frozen=True)
