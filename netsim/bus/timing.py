@@ -53,10 +53,15 @@ class Timing:
         return bool(settings.poisson or settings.jitter or settings.epoch or self.qualities["random"].any())
 
     @cached_property
+    def flawless(self) -> bool:
+        """Whether every message arrives at once and as it was sent."""
+        flawed = any(self.qualities[flaw].any() for flaw in ("least", "loss", "noise", "random"))
+        return not (flawed or self.settings.epoch or any(event.is_fault for event in self.script))
+
+    @cached_property
     def perfect(self) -> bool:
-        """Whether all tick together, and every message arrives at once and as it was sent."""
-        flawed = any(self.qualities[flaw].any() for flaw in ("least", "loss", "noise"))
-        return self.together and not (self.random or flawed or any(event.is_fault for event in self.script))
+        """Whether, besides, all tick together."""
+        return self.together and self.flawless
 
     @cached_property
     def strides(self) -> Array:

@@ -21,8 +21,17 @@ def build(scenario: Scenario, task: Average) -> Averaging:
     agents = np.arange(network.size)
     values = None if task.values is None else network.numbers(task.values, "task.values").astype(float)
     mean, spread = (0.0, 1.0) if values is None else (values.mean(), values.std())
-    if not spread:
+    if network.size < 2:
+        raise InputError("the network has one agent, so there is nothing to average; give it two or more.")
+    if values is not None and not np.ptp(values):
         raise InputError("task.values are all the same, so there is nothing to average; give a value for each agent.")
+    if values is not None and task.prior_mean is None and (wise := [e.name for e in scenario.experiment if e.prior]):
+        raise InputError(
+            f"experiment.{wise[0]}.prior is true, but the mean of task.values is what the agents are to find out; "
+            "give task.prior_mean, the mean that they expect beforehand."
+        )
+    mean = mean if task.prior_mean is None else task.prior_mean
+    spread = spread if task.prior_variance is None else task.prior_variance**0.5
     belief = prior.from_factor(np.full(network.size, mean), spread * sparse.eye_array(network.size), agents)
     unrelated = constraints.unrelated(np.arange(network.size + 1), 1)
     nothing = data.assemble(data.NONE, np.zeros(network.size), np.zeros(network.size))

@@ -70,7 +70,13 @@ class Average(Kind):
 
     kind: Literal["average"]
     values: PerAgent[Number] | None = None
-    """Your own values. Default: each run draws independent standard normals."""
+    """Your own values. Default: each run draws independent normals from the prior."""
+    prior_mean: Number | None = None
+    """The mean that everyone expects of a value. Default: 0, or that of your own values."""
+    prior_variance: Positive | None = None
+    """The variance that everyone expects of a value. Default: 1, or that of your own values."""
+    target_error: Annotated[Share, Field(gt=0)] | None = None
+    """The learning error at which `predict` names the best strategy. Default: each experiment's own."""
 
 
 class Table(Kind):

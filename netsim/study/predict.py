@@ -15,6 +15,7 @@ from netsim.eavesdropper.listeners import listeners
 from netsim.engine.plan import Plan, build_plan
 from netsim.engine.tally import Divergence
 from netsim.scenario.schema import Scenario
+from netsim.study.averages import exact_average
 from netsim.study.leakage import Leakage
 from netsim.study.outcome import Outcome, conclude, describe
 from netsim.study.points import Point, blame, gather, points
@@ -68,7 +69,9 @@ def exact(protocol: Protocol, timing: Timing, budget: float = np.inf) -> Outcome
 
 
 def _averaging(plan: Plan, budget: float) -> Outcome:
-    raise NoTheory("there is no theory of averaging")
+    errors, figures = exact_average(plan, budget)
+    figures = figures.assign(_accuracy(plan, errors)).assign(privacy_index_se=0 * figures["privacy_index"])
+    return conclude(plan, figures, plan.protocol.notes, [])
 
 
 def _learning(plan: Plan, budget: float) -> Outcome:
