@@ -56,16 +56,21 @@ class Regressions(Model):
         return self.scaling.target_scale * np.linalg.norm(self.tests[..., :-1] @ w - self.tests[..., -1:], axis=1)
 
     @cached_property
+    def ticks(self) -> Array:
+        """How many periods of each agent's clock a run lasts."""
+        periods = self.network.numbers(self.scenario.clock.period, "clock.period")
+        return np.floor(self.scenario.duration / periods * (1 + 1e-12))
+
+    @cached_property
     def alone(self) -> Array:
         """The errors after plain LMS on each agent's own rows, at every tick of its clock."""
         sources, rows = self.data.sources, self.data.numbers.reshape(-1, self.sizes[0] + 2)
-        ticks = np.floor(self.scenario.duration / self.network.numbers(self.scenario.clock.period, "") * (1 + 1e-12))
         fits, first = self.tasks(np.arange(1)).reshape(len(sources), -1), sources["first"] // rows.shape[1]
         w = np.zeros_like(fits)
-        for i in range(int(ticks.max())):
+        for i in range(int(self.ticks.max())):
             row = rows[first + i % sources["rows"]]
             miss = (row[:, :-2] * (fits - w)).sum(axis=1) + row[:, -2]
-            w += (sources["step"] * (i < ticks) * miss)[:, None] * row[:, :-2]
+            w += (sources["step"] * (i < self.ticks) * miss)[:, None] * row[:, :-2]
         return self.errors(w)
 
     def scores(self, estimates: Array, tasks: Array) -> dict[str, Array]:
@@ -135,7 +140,7 @@ def build(scenario: Scenario, task: Measurements) -> Model:
         tests=tests,
         skipped=skipped,
     )
-    model.notes = [*scaling.notes, *_row_notes(model, counts), _TWIN]
+    model.notes = [*scaling.notes, *_row_notes(model, fits), _TWIN]
     return model
 
 
@@ -193,16 +198,22 @@ def _fitted_prior(fits: Array, uncertainty: float) -> prior.Prior:
     return prior.from_factor(np.tile(fits.mean(axis=0), agents), factor, np.arange(agents).repeat(size))
 
 
-def _row_notes(model: Regressions, counts: Array) -> list[str]:
-    ids, notes = np.array(model.network.ids), []
-    ticks = model.scenario.duration / model.network.numbers(model.scenario.clock.period, "clock.period")
+def _row_notes(model: Regressions, fits: Array) -> list[str]:
+    ids, sources, notes = np.array(model.network.ids), model.data.sources, []
     if model.skipped.any():
-        worst = model.skipped.argmax()
-        notes.append(
-            f"Skipped {model.skipped.sum():,} rows with gaps, most at {ids[worst]} ({model.skipped[worst]:,})."
-        )
-    if (few := counts < model.sizes).any():
+        k = model.skipped.argmax()
+        notes.append(f"Skipped {model.skipped.sum():,} rows with gaps, most at {ids[k]} ({model.skipped[k]:,}).")
+    if (few := sources["rows"] < model.sizes).any():
         notes.append(f"Agents with fewer training rows than coefficients: {listing(ids[few])}.")
-    if (early := (ticks < counts) | (ticks * model.data.sources["step"] < 3)).any():
-        notes.append(f"Raise duration: it ends before {listing(ids[early])} can have learnt from all rows.")
+    if (unread := model.ticks < sources["rows"]).any():
+        notes.append(f"The run ends before {listing(ids[unread])} can read all their rows. Raise duration.")
+    # What is left of the first error in the mean, direction by direction, as a squared error of prediction.
+    values, vectors = np.linalg.eigh([model.data.moments(k, len(fit))[0] for k, fit in enumerate(fits)])
+    decay = np.exp(-2 * (sources["step"] * model.ticks)[:, None] * values)
+    left = (values * decay * np.einsum("kij,ki->kj", vectors, fits) ** 2).sum(axis=1)
+    if (slow := left > 0.1 * sources["noise"] ** 2 + 1e-3).any():
+        notes.append(
+            f"Alone, {listing(ids[slow])} would still be far from their least-squares fit at the end, which inflates "
+            "their gain. Look for an outlier in a feature, or raise duration."
+        )
     return notes

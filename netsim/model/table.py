@@ -78,7 +78,7 @@ def build(scenario: Scenario, task: Table) -> Model:
     noises = np.sqrt(noise * np.add.reduceat(abs(belief.mean), starts[:-1]))
     steps = _STEP_TIMES_CELLS / sizes if task.step_size is None else network.numbers(task.step_size, "task.step_size")
     meters = [np.array([[*np.ones(size), 0, sigma]]) for size, sigma in zip(sizes, noises, strict=True)]
-    zeros = [f"{rows[i]} × {columns[j]}" for i, j in np.argwhere(cells == 0)]
+    zeros = [f"({rows[i]}, {columns[j]})" for i, j in np.argwhere(cells == 0)]
     return Disclosure(
         lasting(scenario, _TICKS),
         network,

@@ -102,9 +102,10 @@ class System:
         self._wire()
 
     def start(self) -> tuple[Array, Array]:
-        """Return the mean and the covariance of the state before the first tick, when w = 0."""
+        """Return the mean and the covariance of the state before the first tick."""
         mean, loadings = np.zeros(self.size), np.eye(self.size, self.error.start)
         mean[self.error], loadings[self.error] = self.centre, self.targets
+        mean[self.error] -= 0 if self.model.start is None else self.model.start
         return mean, loadings @ loadings.T
 
     def adapt(self, scale: float) -> Step:
