@@ -98,6 +98,7 @@ def gather(scenario: Scenario, results: list[tuple[Point, list[Outcome]]], **fac
             title=scenario.file.stem if scenario.file else "scenario",
             scenario=dumps(scenario),
             seed=str(scenario.seed),
+            runs=scenario.sweep.get("runs", scenario.runs),
             sweep=json.dumps(scenario.sweep),
             versions=json.dumps({name: _version(name) for name in _LIBRARIES}),
             warnings=json.dumps(

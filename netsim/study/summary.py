@@ -1,14 +1,15 @@
 """A result's figures at the final time, as plain data: what --json prints, and what tables are made from."""
 
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Hashable, Iterator
 from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from netsim.study.verdicts import verdicts
+from netsim.study.verdicts import each_eavesdropper, verdicts
 
 # Variables that have a place of their own below, or are too large for a summary.
 _APART = ("agent_", "network_", "final_time", "proven", "diverged_")
@@ -37,8 +38,8 @@ def each_final(point: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
     """Yield each experiment's name, and its figures at its final time."""
     for place, name in enumerate(point.indexes["experiment"]):
         own = point.isel(experiment=place)
-        if own["final_time"].notnull():
-            yield name, own.sel(time=float(own["final_time"]))
+        if not math.isnan(time := float(own["final_time"])):
+            yield name, own.isel(time=own.indexes["time"].get_loc(time))
 
 
 def summarise(result: xr.Dataset) -> dict[str, Any]:
@@ -67,30 +68,29 @@ def _network(point: xr.Dataset) -> dict[str, int]:
 
 def _experiment(final: xr.Dataset) -> dict[str, Any]:
     found = {
-        str(name): _plain(values)
-        for name, values in final.items()
-        if not str(name).startswith(_APART) and not {"eavesdropper", "edge", "axis"} & set(values.dims)
+        str(name): _plain(final, name)
+        for name in final.data_vars
+        if not str(name).startswith(_APART) and not {"eavesdropper", "edge", "axis"} & set(final.variables[name].dims)
     }
-    if final["diverged_at"].notnull():
+    if not math.isnan(final["diverged_at"]):
         found["diverged"] = {"agent": final["diverged_agent"].item(), "time": float(final["diverged_at"])}
-    names = final.indexes.get("eavesdropper", [])
-    found["eavesdroppers"] = {name: _targets(final.sel(eavesdropper=name)) for name in names if "floor" in final}
+    eavesdroppers = dict(each_eavesdropper(final))
+    found["eavesdroppers"] = {name: _targets(own) for name, own in eavesdroppers.items()}
     if "learnt" in final:
-        rankings = {name: _ranking(final.sel(eavesdropper=name)) for name in names}
-        found["rankings"] = {name: ranking for name, ranking in rankings.items() if ranking}
+        found["rankings"] = {name: ranked for name, own in eavesdroppers.items() if (ranked := ranking(own))}
     found["verdicts"] = [{"against": v.against, "verdict": v.word, "text": v.text} for v in verdicts(final)]
     return found
 
 
 def _targets(own: xr.Dataset) -> dict[str, Any]:
-    columns = {name: _plain(own[name].broadcast_like(own["floor"])) for name in _BY_TARGET if name in own}
+    columns = {name: _plain(own, name) for name in _BY_TARGET if name in own}
     targets = [target for target, floor in columns["floor"].items() if floor is not None]
     return {
         target: {name: column[target] for name, column in columns.items() if column[target] != ""} for target in targets
     }
 
 
-def _ranking(own: xr.Dataset) -> list[dict[str, Any]]:
+def ranking(own: xr.Dataset) -> list[dict[str, Any]]:
     """Return the insiders by how much they learn: the shares of others' secrets that they uncover, added up."""
     own = own.dropna("insider", subset=["learnt"])
     left, targets = own["insider_left"].transpose("insider", "target").fillna(np.inf).to_numpy(), own.indexes["target"]
@@ -107,10 +107,11 @@ def _ranking(own: xr.Dataset) -> list[dict[str, Any]]:
     ]
 
 
-def _plain(values: xr.DataArray) -> Any:
+def _plain(figures: xr.Dataset, name: Hashable) -> Any:
     """Return a number, a table by label for one dimension, or nested lists for more."""
+    values = figures.variables[name]
     plain = _json(values.to_numpy().tolist())
-    return dict(zip(values.indexes[values.dims[0]], plain, strict=True)) if values.ndim == 1 else plain
+    return dict(zip(figures.get_index(values.dims[0]), plain, strict=True)) if values.ndim == 1 else plain
 
 
 def _json(value: Any) -> Any:

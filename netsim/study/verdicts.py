@@ -1,8 +1,10 @@
 """Say plainly whether each experiment kept its promise of privacy."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import xarray as xr
 
 _ATTACKS = {"one_message": "one message", "with_memory": "an attacker with memory"}
@@ -23,24 +25,48 @@ def verdicts(final: xr.Dataset) -> list[Verdict]:
     promised, proven, name = float(final["promised"]), final["proven"].item(), str(final["experiment"].item())
     if not promised or "privacy_left" not in final or not math.isnan(final["diverged_at"]):
         return []
-    found = []
-    for attack, title in _ATTACKS.items():
-        left, error = (float(final[key].sel(attack=attack)) for key in ("privacy_left", "privacy_left_se"))
-        facts = f"{promised:.0%} was promised, and {left:.1%} ± {error:.1%} is left"
-        found.append(
-            Verdict(name, attack, *_judge(left - promised, error, proven in ("everything", attack), title, facts))
-        )
-    for eavesdropper in final.indexes.get("eavesdropper", []) if "margin" in final else []:
-        own = final.sel(eavesdropper=eavesdropper)
-        facts = ""
-        if own["left"].notnull().any():
-            worst = own.isel(target=int((own["left"] - promised * own["floor"]).argmin("target")))
-            floor = f" of a floor of {float(worst['floor']):.1%}" if worst["floor"] < 1 else ""
-            left, target = float(worst["left"]), worst["target"].item()
-            facts = f"{promised:.0%}{floor} was promised, and {left:.1%} is left of agent {target}"
-        judged = _judge(float(own["margin"]), float(own["margin_se"]), proven == "everything", eavesdropper, facts)
+    found, lefts = [], final["privacy_left"].to_numpy()
+    errors = final["privacy_left_se"].to_numpy() if "privacy_left_se" in final else 0 * lefts
+    for attack, left, error in zip(final.indexes["attack"], lefts, errors, strict=True):
+        facts = f"{percent(left, error)} is left of a promised {percent(promised)}"
+        judged = _judge(left - promised, error, proven in ("everything", attack), _ATTACKS[attack], facts)
+        found.append(Verdict(name, attack, *judged))
+    for eavesdropper, own in each_eavesdropper(final):
+        margin, error = float(own["margin"]), float(own.get("margin_se", 0))
+        judged = _judge(margin, error, proven == "everything", eavesdropper, _worst_case(own, promised))
         found.append(Verdict(name, eavesdropper, *judged))
     return found
+
+
+def each_eavesdropper(final: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
+    """Yield the name and the figures of each eavesdropper that is after agents' secrets."""
+    for place, name in enumerate(final.indexes["eavesdropper"] if "floor" in final else []):
+        own = final.isel(eavesdropper=place)
+        if not np.isnan(own["floor"].to_numpy()).all():
+            yield name, own
+
+
+def percent(share: float, error: float = 0.0) -> str:
+    """Return a share, with its standard error if that is large enough to show."""
+    if 0 < share < 5e-5:
+        return "<0.01%"
+    digits = 2 if 0 < share < 0.01 else 1
+    if round(100 * error, digits) > 0:
+        return f"{100 * share:.{digits}f} ±{100 * error:.{digits}f}%"
+    return f"{100 * share:.{digits}f}".removesuffix(".0") + "%"
+
+
+def _worst_case(own: xr.Dataset, promised: float) -> str:
+    """Describe the target that lies lowest against its promise, which for an insider is a share of the floor."""
+    lefts, floors = own["left"].to_numpy(), own["floor"].to_numpy()
+    if np.isnan(lefts).all():
+        return ""
+    k = np.nanargmin(lefts - promised * floors)
+    target, error = own.indexes["target"][k], own["left_se"].to_numpy()[k] if "left_se" in own else 0.0
+    if floors[k] < 1e-9:
+        return f"nothing is promised for agent {target}, since an insider's own task gives its secret away"
+    floor = f" of its floor of {percent(floors[k])}" if floors[k] < 1 else ""
+    return f"{percent(lefts[k], error)} of agent {target} is left, of a promised {percent(promised)}{floor}"
 
 
 def _judge(margin: float, error: float, proven: bool, attacker: str, facts: str) -> tuple[str, str]:

@@ -34,7 +34,7 @@ def run(
     scenario = read_scenario(file, changes, plugins)
 
     from netsim.study import folder, runner
-    from netsim.ui import terminal
+    from netsim.ui import report, terminal
 
     place = folder.new_folder(out, file.stem)
     try:
@@ -45,7 +45,8 @@ def run(
         raise
     folder.save(result, place)
     terminal.show(result, as_json)
-    terminal.tell(f"Results are in {place}")
+    report.write_report(result, place)
+    terminal.tell(f"Results are in {place}. Open report.html there, or see overview.png.")
     if result["diverged_at"].notnull().any():
         raise typer.Exit(1)
 
@@ -62,6 +63,30 @@ def predict(file: ScenarioFile, changes: Changes = None, plugins: Plugins = None
     terminal.show(result, as_json)
     if result["diverged_at"].notnull().any():
         raise typer.Exit(1)
+
+
+@app.command()
+def plot(
+    results: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.", show_default=False)],
+    x: Annotated[str | None, typer.Option("--x", metavar="KEY", help="time, or a swept key. Default: each.")] = None,
+    y: Annotated[
+        str | None, typer.Option("--y", metavar="FIGURE", help="Such as overview or msd. Default: all.")
+    ] = None,
+    format: Annotated[str, typer.Option(help="pdf, png or svg.")] = "pdf",
+) -> None:
+    """Draw saved results again, into their folder."""
+    from netsim.study.folder import load_result
+    from netsim.ui import report
+
+    print(*report.plot(load_result(results), results if results.is_dir() else results.parent, x, y, format), sep="\n")
+
+
+@app.command()
+def new(example: Annotated[str | None, typer.Argument(help="Leave out to see them all.")] = None) -> None:
+    """List the bundled scenarios, or write one and its own files here."""
+    from netsim.ui import examples
+
+    print(examples.describe() if example is None else examples.copy(example, Path()))
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Figures of a result, drawn from the result alone. `catalogue` lists them."""

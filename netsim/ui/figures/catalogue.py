@@ -1,0 +1,170 @@
+"""Which figures a result has. To add one, write a function that returns its Chart, and name it in FIGURES."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import xarray as xr
+
+from netsim.core.errors import InputError, suggest
+from netsim.ui.figures import panels
+from netsim.ui.figures.network import leak_map
+from netsim.ui.figures.series import left_out, of_worst_target, pick, swept
+from netsim.ui.figures.sheet import Chart, Panel
+from netsim.ui.tables import measured
+from netsim.ui.wording import title
+
+_KEYS, _EAVESDROPPERS = 3, 4  # that are drawn unasked
+_LEFT = "the share of the worst-off agent's variance that is left to someone who hears"
+
+
+def overview(result: xr.Dataset, x: str) -> Chart:
+    """Accuracy, beside what an attacker with memory is left with."""
+    both = [
+        *_panels(result, _best(result, _accuracy(result), x), x, "Accuracy: lower is better"),
+        *_panels(result, _best(result, "privacy_left", x), x, "Privacy against a wiretap with memory", "with_memory"),
+    ]
+    return Chart("overview", f"The agents' error, and {_LEFT} all its messages.", both)
+
+
+def privacy(result: xr.Dataset, x: str) -> Chart:
+    """The papers' measure of privacy, beside what one message leaves."""
+    own = "privacy_index" if "privacy_index" in result else "privacy_error"
+    both = [
+        *_panels(result, _best(result, own, x), x, "An insider's error: higher is better"),
+        *_panels(result, _best(result, "privacy_left", x), x, "Privacy against one message", "one_message"),
+    ]
+    return Chart("privacy", f"A neighbour's error about an agent, and {_LEFT} only its newest message.", both)
+
+
+def eavesdroppers(result: xr.Dataset, x: str) -> Chart | None:
+    """What each eavesdropper is left with: of its worst target, and in the end of every target."""
+    found, names = [], _attackers(result)
+    for name in names[:_EAVESDROPPERS]:
+        found.append(_worst(result, _best(result, "left", x), x, name))
+        if x == "time":
+            data, targets = pick(result, "left", eavesdropper=name), result.indexes["target"]
+            found.append(panels.dots(result, data, "left", "target", targets, f"{name}: each target in the end"))
+    caption = "The share of a secret's variance that each eavesdropper is left with."
+    more = f" `netsim plot --y left` draws all {len(names)} eavesdroppers." if len(names) > _EAVESDROPPERS else ""
+    return Chart("eavesdroppers", caption + more, found) if found else None
+
+
+def tradeoff(result: xr.Dataset, x: str) -> Chart | None:
+    """Accuracy against privacy, where there is more than one case to compare."""
+    if x != "time" or result["final_time"].size < 2 or "privacy_left" not in result:
+        return None
+    panel = panels.tradeoff(result, _best(result, _accuracy(result)), _best(result, "privacy_left"))
+    return Chart("tradeoff", "Accuracy against privacy in the end. The best lies lower right.", [panel], cell=(4.6, 3))
+
+
+# Each is given the result and what is on the horizontal axis, and returns None if it has nothing to show.
+FIGURES: dict[str, Callable[[xr.Dataset, str], Chart | None]] = {
+    "network": lambda result, x: leak_map(result) if x == "time" else None,
+    "overview": overview,
+    "privacy": privacy,
+    "tradeoff": tradeoff,
+    "eavesdroppers": eavesdroppers,
+}
+# Variables that those show. Any other that runs over time, or is one number in a sweep, gets a figure of its own.
+_SHOWN = {"msd", "learning_error", "privacy_error", "privacy_index", "privacy_left", "promised"}
+
+
+def charts(result: xr.Dataset, x: str | None = None, y: str | None = None) -> list[Chart]:
+    """Return the figure or variable `y` against `x`. Without `y` all figures; without `x`, against time and keys."""
+    keys = list(swept(result))
+    if x is not None and x not in ("time", *keys):
+        raise InputError(f"--x {x} is neither time nor a swept key. {suggest(x, ['time', *keys])}")
+    steady = [str(name) for name in result if re.fullmatch("steady_.*(?<!_se)(?<!_exact)", str(name))]
+    variables = [*measured(result), *steady, *(name for name in ("agent_msd", "agent_left") if name in result)]
+    if y is not None and y not in (*FIGURES, *variables):
+        raise InputError(f"--y {y} is not a figure of this result. {suggest(y, [*FIGURES, *variables])}")
+    found = []
+    for axis in [x] if x else ["time", *keys[:_KEYS]]:
+        for name in [y] if y else [*FIGURES, *_others(result, axis)]:
+            chart = FIGURES[name](result, axis) if name in FIGURES else variable(result, name, axis)
+            if chart is not None and chart.panels:
+                found.append(_placed(chart, result, axis))
+    if not found:
+        cure = "Leave out --x, or choose another --y." if x else "Choose another --y."
+        raise InputError(f"--y {y}: this result has nothing of that to draw{f' against {x}' if x else ''}. {cure}")
+    return found
+
+
+def variable(result: xr.Dataset, name: str, x: str) -> Chart:
+    """Return the chart of any variable, with a panel for each attack or eavesdropper that it has."""
+    return Chart(name, f"{title(name)}.", list(_panels(result, name, x)))
+
+
+def _panels(result: xr.Dataset, name: str, x: str, heading: str = "", attack: str | None = None) -> Iterator[Panel]:
+    if name not in result:
+        return
+    dims = result.variables[name].dims
+    split = next((dim for dim in ("attack", "eavesdropper") if dim in dims), None)
+    for label in [attack] if attack else result.indexes[split] if split else [""]:
+        data = pick(result, name, **{split: label} if split else {})
+        words = heading or (label.replace("_", " ").capitalize() if split == "attack" else label)
+        rest = [str(dim) for dim in data.variables["value"].dims if dim not in ("experiment", "time", *swept(result))]
+        if split == "eavesdropper" and data.variables["value"].isnull().all() and label not in _attackers(result):
+            continue
+        if "target" in rest and (x != "time" or "time" in dims):
+            yield _worst(result, name, x, label)
+        elif x != "time" or "time" in dims:
+            means = data.drop_vars("error", errors="ignore").mean(rest) if rest else data
+            yield panels.curves(
+                result, means, name, x, f"{words} (mean over {', '.join(rest)})".strip() if rest else words
+            )
+        elif rest:
+            labels = (
+                result[name].stack(label=rest).indexes["label"].map(", ".join) if rest[1:] else result.indexes[rest[0]]
+            )
+            flat = (
+                xr.Dataset({role: own.stack({", ".join(rest): rest}) for role, own in data.variables.items()})
+                if rest[1:]
+                else data
+            )
+            yield panels.dots(result, flat, name, ", ".join(rest), labels, words)
+        elif not swept(result):
+            yield panels.dots(result, data.expand_dims("case"), name, "case", [""], words)
+
+
+def _worst(result: xr.Dataset, name: str, x: str, eavesdropper: str) -> Panel:
+    data = of_worst_target(pick(result, name, eavesdropper=eavesdropper), result, eavesdropper)
+    return panels.curves(result, data, name, x, f"{eavesdropper}: the worst target")
+
+
+def _attackers(result: xr.Dataset) -> list[str]:
+    """Return the eavesdroppers that are after agents' secrets."""
+    if "floor" not in result:
+        return []
+    floors = result.variables["floor"]
+    return [name for k, name in enumerate(result.indexes["eavesdropper"]) if floors.isel(eavesdropper=k).count()]
+
+
+def _others(result: xr.Dataset, x: str) -> Iterator[str]:
+    for name in measured(result):
+        dims = set(result.variables[name].dims)
+        simple = dims <= {"experiment", "eavesdropper", "time", *swept(result)}
+        if name not in _SHOWN and simple and x in dims:
+            yield name
+
+
+def _accuracy(result: xr.Dataset) -> str:
+    return "learning_error" if "learning_error" in result else "msd"
+
+
+def _best(result: xr.Dataset, name: str, x: str | None = None) -> str:
+    """Return the steady average in place of the final value, if the scenario asked for it."""
+    return f"steady_{name}" if x != "time" and f"steady_{name}" in result else name
+
+
+def _placed(chart: Chart, result: xr.Dataset, x: str) -> Chart:
+    """Add the axis to the chart's file name, in which a key's own characters must not make a path."""
+    if x == "time":
+        return (
+            chart if chart.name in ("network", "tradeoff") else replace(chart, caption=chart.caption + left_out(result))
+        )
+    words = re.sub(r"[^A-Za-z0-9_]+", "-", x).strip("-")
+    alike = [key for key in swept(result) if re.sub(r"[^A-Za-z0-9_]+", "-", key).strip("-") == words]
+    name = f"{chart.name}-by-{words[-80:]}" + (f"-{alike.index(x) + 1}" if alike[1:] else "")
+    return replace(chart, name=name, caption=f"Against {x}. {chart.caption}{left_out(result, x)}")

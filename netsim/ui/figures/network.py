@@ -1,0 +1,83 @@
+"""A map of the network, coloured by what each agent leaks."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from netsim.ui.figures.series import Line, left_out, lines
+from netsim.ui.figures.sheet import Chart, Legend, Panel
+from netsim.ui.layout import positions
+from netsim.ui.wording import printable
+
+_PANELS, _NAMED = 6, 30
+_AGENTS, _LINKS = 5_000, 10_000  # that are drawn
+_COLOURS = colormaps["YlOrRd"]  # darker with every step, so that hue is not needed
+_LABEL: dict[str, Any] = {"ha": "center", "va": "center_baseline", "fontsize": 6.5, "annotation_clip": False}
+
+
+def leak_map(result: xr.Dataset) -> Chart | None:
+    """Return a map for each experiment. A result has no links to draw if its sweep changes the network."""
+    if "link_ends" not in result or "agent_left" not in result:
+        return None
+    every = lines(result, most=_PANELS)[-_PANELS:]
+    left = result.variables["agent_left"].isel(attack=result.indexes["attack"].get_loc("with_memory"))
+    leaks = np.array([1 - left.isel(line.place).to_numpy() for line in every]).clip(0, 1)
+    agents, pairs, note = _drawable(result["link_ends"].to_numpy(), np.fmax.reduce(leaks))
+    places = positions(len(agents), pairs, result["position"].to_numpy()[agents] if "position" in result else None)
+    if len(pairs) > _LINKS:
+        note += f" A sample of {_LINKS:,} links is drawn."
+        pairs = np.random.default_rng(0).choice(pairs, _LINKS, replace=False)
+    ids = [printable(name, 12) for name in result.indexes["agent"][agents]] if len(agents) <= _NAMED else []
+    panels = [_map(line, places, pairs, own[agents], ids) for line, own in zip(every, leaks, strict=True)]
+    columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
+    width, (across, down) = min(7 / columns, 5), np.ptp(places, axis=0)
+    height = 0.35 + width * np.clip(down / (across or 1), 0.2, 0.65 if len(panels) == 4 else 0.9)
+    caption = "The share of each agent's task that leaks to someone who hears all that the agent sends."
+    caption += note + left_out(result, most=_PANELS)
+    return Chart("network", caption, panels, columns, (width, height), (0.1, 0.05, 0.1, 0.3))
+
+
+def _drawable(pairs: Any, leaks: Any) -> tuple[Any, Any, str]:
+    """Return all agents and links or, of a large network, the part around the agent that leaks most."""
+    size = len(leaks)
+    if size <= _AGENTS:
+        return np.arange(size), pairs, ""
+    graph = sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(size, size))
+    centre = np.nan_to_num(leaks, nan=-1).argmax()
+    agents = np.sort(csgraph.breadth_first_order(graph, centre, False, False)[: _AGENTS // 5])
+    note = f" Of {size:,} agents, the {len(agents):,} nearest to the one that leaks most are drawn."
+    return agents, np.column_stack(graph[agents][:, agents].nonzero()), note
+
+
+def _map(line: Line, places: Any, pairs: Any, leaks: Any, ids: list[str]) -> Panel:
+    def panel(ax: Axes, legend: Legend) -> None:
+        # One broken line is much quicker to draw than a line for each link.
+        wires = np.concatenate([places[pairs], np.full((len(pairs), 1, 2), np.nan)], axis=1).reshape(-1, 2)
+        ax.plot(*wires.T, color="0.7", linewidth=0.6 if len(pairs) < 500 else 0.2, zorder=1)
+        area, known = np.clip(2500 / len(places), 18, 130), np.flatnonzero(~np.isnan(leaks))
+        if len(unknown := places[np.isnan(leaks)]):
+            size = area**0.5 if ids else min(2.5, 50 / len(places) ** 0.5)
+            ax.plot(*unknown.T, "s", color="0.7", markersize=size, markeredgewidth=0, zorder=1.5)
+            legend["not measured"] = {"color": "0.7", "marker": "s", "linestyle": "none"}
+        known = known[np.argsort(leaks[known])]  # the worst lie on top
+        ax.scatter(
+            places[known, 0], places[known, 1], s=area, c=_COLOURS(leaks[known]), edgecolors="0.25", linewidths=0.4
+        )
+        inside = max(map(len, ids), default=0) <= 2
+        for name, place, leak in zip(ids, places, leaks, strict=False):
+            colour = "white" if inside and leak > 0.6 else "black"
+            ax.annotate(name, place, (0, 0 if inside else 9), textcoords="offset points", color=colour, **_LABEL)
+        for share in (0.0, 0.25, 0.5, 0.75, 1.0) if len(known) else []:
+            style = {"marker": "o", "markersize": 8, "markeredgecolor": "0.25", "markeredgewidth": 0.4}
+            legend[f"{share:.0%}" + " leaks" * (share == 1)] = style | {"color": _COLOURS(share), "linestyle": "none"}
+        ax.set_title(printable(line.label, 44), fontsize=9 if len(line.label) < 28 else 6.5)
+        ax.margins(0.1 if ids else 0.04)
+        ax.set_aspect("equal", "datalim")
+        ax.set_axis_off()
+
+    return panel

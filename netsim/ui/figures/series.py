@@ -1,0 +1,96 @@
+"""Cut a result into the lines of a figure."""
+
+import json
+import math
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from netsim.ui.wording import setting, unit
+
+# Okabe and Ito's colours, which the colour-blind can tell apart. Markers say the same again.
+_COLOURS = ["#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#777777"]
+_MARKERS = "os^DvPX<>p"
+_DASHES = ["-", "--", "-.", ":"]
+LINES = 12
+
+
+@dataclass(frozen=True)
+class Line:
+    """One experiment, at one value of each swept key that is not on the axis."""
+
+    label: str
+    place: dict[str, int]
+    style: dict[str, Any]
+
+
+def swept(result: xr.Dataset) -> dict[str, list[Any]]:
+    """Return the swept keys, with their values."""
+    return json.loads(result.attrs["sweep"])
+
+
+def lines(result: xr.Dataset, x: str = "time", most: int = LINES) -> list[Line]:
+    """Return the lines of a figure against `x`. Where they would be too many, keys show fewer of their values."""
+    sweep, names = {key: values for key, values in swept(result).items() if key != x}, result.indexes["experiment"]
+    counts = {key: len(values) for key, values in sweep.items()}
+    while len(names) * math.prod(counts.values()) > most and max(counts.values(), default=1) > 1:
+        counts[max(reversed(counts), key=counts.__getitem__)] -= 1
+    shown = [np.linspace(len(sweep[key]) - 1, 0, count).round().astype(int)[::-1] for key, count in counts.items()]
+    points = [dict(zip(sweep, places, strict=True)) for places in product(*shown)]
+    found: list[Line] = []
+    for (number, name), (variant, point) in product(enumerate(names), enumerate(points)):
+        if len(names) == 1 or len(points) > len(_DASHES):
+            look, dash = len(found), len(found) // len(_COLOURS)
+        else:
+            look, dash = number, variant
+        style = {"color": _COLOURS[look % 7], "marker": _MARKERS[look % 10], "linestyle": _DASHES[dash % 4]}
+        where = setting({key: sweep[key][place] for key, place in point.items()})
+        label = ", ".join([name] * (len(names) > 1 or not where) + [where] * bool(where))
+        found.append(Line(label, point | {"experiment": number}, style))
+    return found
+
+
+def left_out(result: xr.Dataset, x: str = "time", most: int = LINES) -> str:
+    """Return a sentence for a caption if `lines` leaves out points of the sweep."""
+    every = result.sizes["experiment"] * math.prod(len(values) for key, values in swept(result).items() if key != x)
+    shown = len(lines(result, x, most))
+    return f" Shown are {shown} of {every:,} combinations of experiment and swept values." if shown < every else ""
+
+
+def pick(result: xr.Dataset, name: str, **labels: str) -> xr.Dataset:
+    """Return a variable as `value`, with whichever of `error`, `exact`, `floor` and `promise` it has."""
+    roles = {"value": name, "error": f"{name}_se", "exact": f"{name}_exact"}
+    found = {role: result.variables[own] for role, own in roles.items() if own in result}
+    if (plain := name.removeprefix("steady_")) == "left":
+        found["floor"] = result.variables["floor"]
+    if plain in ("left", "privacy_left", "agent_left"):
+        promise = result.variables["promised"] * found.get("floor", 1)
+        found["promise"] = promise.copy(data=np.where(promise.data > 0, promise.data, np.nan))
+    return xr.Dataset(found).isel({dim: result.indexes[dim].get_loc(label) for dim, label in labels.items()})
+
+
+def at_end(data: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
+    """Return the values at each experiment's final time."""
+    ends, times = result.variables["final_time"], result.indexes["time"]
+    places = ends.copy(data=np.searchsorted(times, np.nan_to_num(ends.data)))
+    return data.isel(time=places, missing_dims="ignore")
+
+
+def of_worst_target(data: xr.Dataset, result: xr.Dataset, eavesdropper: str) -> xr.Dataset:
+    """Return the values for the target of which least is left in the end."""
+    left = at_end(pick(result, "left", eavesdropper=eavesdropper)[["value"]], result).variables["value"]
+    return data.isel(target=left.copy(data=np.nan_to_num(left.data, nan=np.inf)).argmin("target"))
+
+
+def scaled(data: xr.Dataset, name: str, dim: str, size: int) -> dict[str, Any]:
+    """Return one line's arrays along `dim` in the units shown, with `low` and `high` at two standard errors."""
+    found = {str(role): values.set_dims({dim: size}).to_numpy() for role, values in data.variables.items()}
+    error = np.nan_to_num(found.pop("error", 0.0))
+    found |= {"low": found["value"] - 2 * error, "high": found["value"] + 2 * error}
+    if unit(name) == "dB":
+        found["low"] = np.maximum(found["low"], found["value"] / 10)  # a band that reaches zero has no end in dB
+        return {role: 10 * np.log10(np.where(values > 0, values, np.nan)) for role, values in found.items()}
+    return {role: values * (100.0 if unit(name) == "%" else 1.0) for role, values in found.items()}

@@ -1,0 +1,178 @@
+"""A result's figures at the final time, as tables of text. The terminal and the report show the same ones."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from netsim.scenario.explain import show
+from netsim.study.summary import ranking
+from netsim.study.verdicts import each_eavesdropper
+from netsim.ui.wording import number, printable, short_key, title, unit
+
+LABELS, RANKS = 12, 5  # the most rows of a table by label, and of one ranking
+_FIRST = ["msd", "learning_error", "privacy_error", "privacy_index", "promised", "privacy_left"]
+# Variables that have a place of their own below or in a figure, or are no measurements.
+_APART = {"final_time", "diverged_at", "agent_steps", "agent_msd", "agent_left", "margin", "messages", "learnt"}
+_APART |= {"network_agents", "network_links", "network_components", "link_ends", "position"}
+
+
+@dataclass(frozen=True)
+class Case:
+    """One experiment at one point of the sweep, with its figures at the final time."""
+
+    changes: dict[str, Any]
+    name: str
+    final: xr.Dataset
+
+    def labels(self) -> list[str]:
+        return [printable(self.name, 24), *(printable(show(value).strip('"'), 24) for value in self.changes.values())]
+
+    def headings(self) -> list[str]:
+        return ["Experiment", *(printable(short_key(key, self.changes), 24) for key in self.changes)]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text under a header. The first `keys` columns say what a row is about."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    keys: int = 1
+
+
+def tables(cases: list[Case], brief: bool) -> list[Table]:
+    """Return the main table, then the rankings of insiders, and a table for each figure that has labels."""
+    found = [_main(cases, brief), *_rankings(cases)]
+    for name in measured(cases[0].final):
+        dims = cases[0].final.variables[name].dims
+        if dims and not {"attack", "eavesdropper"} & set(dims):
+            found += [_by_label(cases, name)] if len(dims) == 1 else [_matrix(case, name) for case in cases[:LABELS]]
+    return [table for table in found if table.rows]
+
+
+def measured(figures: xr.Dataset) -> list[str]:
+    """Return the names of the figures, without their standard errors, exact values and steady averages."""
+    names = [str(name) for name in figures.data_vars if figures.variables[name].dtype.kind in "fi"]
+    names = [name for name in names if not name.startswith("steady_") and not name.endswith(("_se", "_exact"))]
+    return sorted((name for name in names if name not in _APART), key=lambda name: [*_FIRST, name].index(name))
+
+
+def _cells(figures: xr.Dataset, name: str) -> Any:
+    """Return a variable as text, in its own shape."""
+    values = figures.variables[name].to_numpy()
+    errors = figures.variables[f"{name}_se"].to_numpy() if f"{name}_se" in figures else np.zeros(values.shape)
+    shown = name.removesuffix("_exact")
+    return np.reshape([number(shown, *pair) for pair in zip(values.flat, errors.flat, strict=True)], values.shape)
+
+
+def _heading(name: str) -> str:
+    return title(name) + (", dB" if unit(name) == "dB" else "")
+
+
+def _versions(figures: xr.Dataset, name: str) -> Iterator[tuple[str, Any]]:
+    """Yield a figure's text, and that of its exact value and steady average if there are any."""
+    for version in "{}", "{}_exact", "steady_{}", "steady_{}_exact":
+        if version.format(name) in figures:
+            yield " ".join(version.format("").replace("_", " ").split()), _cells(figures, version.format(name))
+
+
+def _entries(final: xr.Dataset) -> Iterator[tuple[tuple[str, str], str]]:
+    """Yield ((figure, detail), text) for all that the main table says of one case."""
+    for name in measured(final):
+        dims = final.variables[name].dims
+        if name == "promised":
+            yield (_heading(name), ""), str(_cells(final, name)) if float(final[name]) else ""
+        elif dims in ((), ("attack",), ("eavesdropper",)):
+            labels = final.indexes[dims[0]] if dims else [""]
+            words = [label.replace("_", " ") if dims == ("attack",) else printable(label, 24) for label in labels]
+            for place, word in enumerate(words):
+                heading = _heading(name) + (f", {word}" if word else "")
+                yield from (((heading, detail), str(cells.flat[place])) for detail, cells in _versions(final, name))
+    for eavesdropper, own in each_eavesdropper(final):
+        heading, lefts = f"Left by {printable(eavesdropper, 24)}", own["left"].to_numpy()
+        worst = own.isel(target=int(np.nan_to_num(lefts, nan=np.inf).argmin()))
+        yield from (((heading, detail), str(cell)) for detail, cell in _versions(worst, "left"))
+        if not math.isnan(worst["left"]):
+            insider = worst["worst_insider"].item() if "worst_insider" in worst else ""
+            yield (heading, "worst target"), printable(worst["target"].item(), 24)
+            yield (heading, "by insider"), printable(insider, 24)
+            yield (heading, "rms error"), str(_cells(worst, "rms_error"))
+            yield (heading, "floor"), str(_cells(worst, "floor")) if float(worst["floor"]) < 1 else ""
+    if "messages" in final:
+        counts = dict(zip(final.indexes["fate"], final["messages"].to_numpy(), strict=True))
+        yield ("Messages lost", ""), number("messages_lost", counts["lost"] / counts["sent"]) if counts["lost"] else ""
+    if not math.isnan(final["diverged_at"]):
+        yield ("Diverged by time", ""), f"{float(final['diverged_at']):g}"
+
+
+def _main(cases: list[Case], brief: bool) -> Table:
+    """Return the experiments side by side or, for a sweep, a row for each experiment and point."""
+    entries = [dict(_entries(case.final)) for case in cases]
+    every = list(dict.fromkeys(key for own in entries for key in own))
+    headings = list(dict.fromkeys(heading for heading, _ in every))
+    # A main figure that could not be measured keeps its place, so that it is seen to be missing.
+    keys = [key for key in every if any(own.get(key) for own in entries) or (key[0][:4] == "Left" and not key[1])]
+    keys.sort(key=lambda key: headings.index(key[0]))
+    if cases[0].changes:
+        keys = [key for key in keys if not (brief and key[1]) or key[0] == headings[0]]
+        header = [*cases[0].headings(), *(f"{heading}: {detail}" if detail else heading for heading, detail in keys)]
+        rows = [
+            [*case.labels(), *(own.get(key) or "-" for key in keys)] for case, own in zip(cases, entries, strict=True)
+        ]
+        return Table("", header, rows, len(cases[0].headings()))
+    rows = [[f"  {key[1]}" if key[1] else key[0], *(own.get(key) or "-" for own in entries)] for key in keys]
+    return Table("", ["", *(case.labels()[0] for case in cases)], rows)
+
+
+def _rankings(cases: list[Case]) -> Iterator[Table]:
+    """Yield, for each eavesdropper that tries every agent, the insiders who learn most."""
+    rows: dict[str, list[list[str]]] = {}
+    for case in cases if "learnt" in cases[0].final else []:
+        for eavesdropper, own in each_eavesdropper(case.final):
+            rows.setdefault(eavesdropper, []).extend(
+                [
+                    *case.labels(),
+                    printable(entry["insider"], 24),
+                    number("learnt", entry["learnt"], entry["learnt_se"] or 0.0),
+                    printable(entry["worst_target"], 24),
+                    number("left", entry["left"]),
+                ]
+                for entry in ranking(own)[: 1 if case.changes else RANKS]
+            )
+    header = [*cases[0].headings(), "Insider", "Secrets learnt", "Worst target", "Left"]
+    for eavesdropper, own_rows in rows.items():
+        yield Table(f"{printable(eavesdropper)}: the insiders who learn most", header, own_rows, len(header) - 3)
+
+
+def _first(figures: xr.Dataset, name: str) -> tuple[xr.Dataset, list[list[str]], str]:
+    """Return the start of a large figure, its labels on each axis, and a title that says what is left out."""
+    dims = figures.variables[name].dims
+    cut = [f"the first {LABELS} of {figures.sizes[dim]:,} {dim}s" for dim in dims if figures.sizes[dim] > LABELS]
+    start = figures.isel(dict.fromkeys(dims, slice(LABELS)))
+    labels = [[printable(label, 24) for label in start.get_index(dim)] for dim in dims]
+    return start, labels, _heading(name) + (f" ({' and '.join(cut)})" if cut else "")
+
+
+def _by_label(cases: list[Case], name: str) -> Table:
+    parts = [_first(case.final, name) for case in cases[:LABELS]]
+    _, (labels,), heading = parts[0]
+    columns = [_cells(start, name).tolist() for start, _, _ in parts]
+    rows = [
+        [label, *(cell or "-" for cell in cells)] for label, *cells in zip(labels, *columns, strict=True) if any(cells)
+    ]
+    dim = str(cases[0].final.variables[name].dims[0])
+    return Table(heading, [dim.capitalize(), *(", ".join(case.labels()) for case in cases[:LABELS])], rows)
+
+
+def _matrix(case: Case, name: str) -> Table:
+    start, labels, heading = _first(case.final, name)
+    cells = _cells(start, name).reshape(-1, len(labels[-1])).tolist()
+    names = [", ".join(parts) for parts in product(*labels[:-1])]
+    rows = [[label, *(cell or "-" for cell in row)] for label, row in zip(names, cells, strict=True) if any(row)]
+    return Table(f"{heading}: {', '.join(case.labels())}", ["", *labels[-1]], rows)

@@ -1,0 +1,67 @@
+"""What each variable of a result is called, and how its numbers and users' names are written."""
+
+import math
+from typing import Any
+
+from netsim.scenario.explain import show
+from netsim.study.verdicts import percent
+
+# Any other variable goes by its name, in plain numbers.
+_TITLES = {
+    "msd": "MSD",
+    "privacy_left": "Left",
+    "agent_left": "Left",
+    "promised": "Privacy promised",
+    "silent_share": "Runs with no noise",
+    "drift": "Drift of the average",
+    "rms_error": "RMS error",
+    "agent_msd": "MSD",
+}
+_DECIBELS = {"msd", "agent_msd", "privacy_error", "learning_error", "noise_power"}
+_SHARES = {"privacy_left", "agent_left", "insider_left", "left", "floor", "promised", "silent_share", "messages_lost"}
+
+
+def unit(name: str) -> str:
+    """Return "dB", "%" or nothing: how a variable is shown. Results themselves are linear."""
+    name = name.removeprefix("steady_")
+    return "dB" if name in _DECIBELS else "%" if name in _SHARES else ""
+
+
+def title(name: str) -> str:
+    """Return what people call a variable."""
+    name = name.removeprefix("steady_")
+    return _TITLES.get(name, name.removeprefix("agent_").replace("_", " ").capitalize())
+
+
+def number(name: str, value: float, error: float = 0.0) -> str:
+    """Return a variable's value with its standard error, if it has one, or nothing if the value is unknown."""
+    if math.isnan(value):
+        return ""
+    if unit(name) == "dB":
+        if value <= 0:
+            return "-inf"
+        spread = f" ±{max(10 / math.log(10) * error / value, 0.01):.2f}" if error > 0 else ""
+        return f"{10 * math.log10(value):.2f}{spread}"
+    if unit(name) == "%":
+        return percent(value, error)
+    if abs(value) < 1e-20:  # only rounding
+        return "0"
+    digits = f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{digits} ±{float(f'{error:.2g}'):g}" if error > 1e-4 * abs(value) else digits
+
+
+def setting(changes: dict[str, Any]) -> str:
+    """Return a point of a sweep in a few words."""
+    return ", ".join(f"{short_key(key, changes)} = {show(value)}" for key, value in changes.items())
+
+
+def short_key(key: str, keys: Any) -> str:
+    """Return the last part of a swept key, unless another of the `keys` ends alike."""
+    last = key.rpartition(".")[2]
+    return last if sum(other.rpartition(".")[2] == last for other in keys) == 1 else key
+
+
+def printable(text: object, most: int | None = None) -> str:
+    """Spell out control characters, so that a name cannot steer a terminal, and cut the middle of a long one."""
+    plain = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    return plain if most is None or len(plain) <= most else f"{plain[: most // 2]}…{plain[1 - (most + 1) // 2 :]}"
