@@ -5,7 +5,7 @@ from typing import Any
 
 # Each name is imported when it is first used, so that `netsim --help` loads nothing heavy.
 _MODULES = {
-    "core.errors": ["InputError"],
+    "core.errors": ["InputError", "RunError"],
     "scenario.schema": ["Scenario", "Eavesdropper"],
     "scenario.files": ["load", "change"],
     "agents.agent": [

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message says where, what, and what to try."""
 
 
+class RunError(RuntimeError):
+    """A run could not go on, through no fault of its input: the disk is full, or the cluster has failed."""
+
+
 @contextmanager
 def within(place: object) -> Iterator[None]:
     """Put `place`, a file or a key, in front of any InputError that does not start with it yet."""

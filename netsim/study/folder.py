@@ -1,44 +1,103 @@
 """Results on disk."""
 
 import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
 import xarray as xr
 
 from netsim.core.errors import InputError
+from netsim.study.checkpoints import RECIPE, has_progress, locked, saved_recipe
 from netsim.study.curves import write_curves
+from netsim.study.disk import replacing, writing
 from netsim.study.points import FORMAT_VERSION
 from netsim.study.released import write_released
 from netsim.study.summary import summarise
 
+CHECKPOINTS = "checkpoints"
 
-def new_folder(wanted: Path | None, title: str) -> Path:
-    """Make and return an empty folder: the wanted one, or the first new one of results/title, results/title-2, …"""
+
+def earlier_study(wanted: Path | None, title: str) -> Path | None:
+    """Return the wanted folder if a study has started in it, or else the newest default folder of this scenario."""
+    if wanted is not None:
+        return wanted if (wanted / CHECKPOINTS).is_dir() else None
+    pattern = re.compile(rf"{re.escape(title)}(-\d+)?")
+    files = [file for file in Path("results").glob(f"*/{CHECKPOINTS}/{RECIPE}") if pattern.fullmatch(file.parts[1])]
+    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
+        if (saved_recipe(file.parent) or {}).get("title") == title:  # ring-2 may also be the folder of ring-2.toml
+            return file.parents[1]
+    return None
+
+
+@contextmanager
+def new_folder(wanted: Path | None, title: str) -> Iterator[Path]:
+    """Make and hold an empty folder: the wanted one, or the first new one of results/title, results/title-2, …
+
+    If the run fails before a batch is saved, what was made for it is removed.
+    """
+    made = [folder for folder in ((wanted, *wanted.parents) if wanted else [Path("results")]) if not folder.exists()]
     try:
-        if wanted is not None:
-            wanted.mkdir(parents=True, exist_ok=True)
-            if any(wanted.iterdir()):
-                raise InputError(
-                    f"--out {wanted} already holds files, which a run never overwrites; name a new folder."
-                )
-            return wanted
-        names = (Path("results", title if number == 1 else f"{title}-{number}") for number in count(1))
-        folder = next(name for name in names if not name.exists())
-        folder.mkdir(parents=True)
-        return folder
-    except OSError as error:
-        raise InputError(
-            f"the results folder {error.filename} cannot be made: {error.strerror}; name another with --out."
-        ) from None
+        try:
+            place = _claim(wanted) if wanted else _next_default(title)
+        except OSError as error:
+            raise InputError(
+                f"the results folder {error.filename} cannot be made: {error.strerror}; name another with --out."
+            ) from None
+        made = made if wanted else [place, *made]
+        with locked(place / CHECKPOINTS):
+            try:
+                yield place
+            finally:
+                if not has_progress(place / CHECKPOINTS):
+                    shutil.rmtree(place / CHECKPOINTS, ignore_errors=True)
+    finally:
+        for folder in made:
+            with suppress(OSError):  # it stays unless it is empty
+                folder.rmdir()
+
+
+def _claim(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):  # of two runs that start at once, only one can make it
+        if not any(folder.iterdir()):
+            (folder / CHECKPOINTS).mkdir()
+            return folder
+    cure = "name a new folder" + (
+        ", or add --resume to go on with that study" if (folder / CHECKPOINTS).is_dir() else ""
+    )
+    raise InputError(f"--out {folder} already holds files, which a run never overwrites; {cure}.")
+
+
+def _next_default(title: str) -> Path:
+    Path("results").mkdir(exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := Path("results", title if number == 1 else f"{title}-{number}")).mkdir()
+            break
+    return folder
 
 
 def save(result: xr.Dataset, folder: Path) -> None:
-    """Write the result, its curves as a table, and its summary."""
-    result.to_netcdf(folder / "results.nc", engine="h5netcdf")
-    (folder / "summary.json").write_text(json.dumps(summarise(result), indent=1), encoding="utf-8")
-    write_curves(result, folder)
-    write_released(result, folder)
+    """Write the result, its summary, and its curves as tables."""
+    # HDF5 does not survive a full disk, so it writes to memory.
+    with replacing(folder / "results.nc") as draft:
+        draft.write_bytes(result.rename(_stored_names(result)).to_netcdf(engine="h5netcdf"))
+    with replacing(folder / "summary.json") as draft:
+        draft.write_text(json.dumps(summarise(result), indent=1), encoding="utf-8")
+    with writing(folder):
+        write_curves(result, folder)
+        write_released(result, folder)
+
+
+def _stored_names(result: xr.Dataset) -> dict[str, str]:
+    """Return other names for the sweep's keys that netCDF cannot hold, such as those with a slash."""
+    names = {key: quote(key, safe="*") for key in json.loads(result.attrs["sweep"])}
+    return {key: name for key, name in names.items() if key != name}
 
 
 def load_result(path: str | Path) -> xr.Dataset:
@@ -52,4 +111,4 @@ def load_result(path: str | Path) -> xr.Dataset:
         ) from None
     if not 1 <= result.attrs.get("format_version", 0) <= FORMAT_VERSION:
         raise InputError(f"{file} is not a result in a format that this netsim knows; a newer netsim may open it.")
-    return result
+    return result.rename({name: key for key, name in _stored_names(result).items()})

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
@@ -24,7 +24,7 @@ from netsim.scenario.explain import show
 from netsim.scenario.files import change, dumps
 from netsim.scenario.schema import Scenario
 from netsim.study.outcome import Outcome
-from netsim.study.stack import stack
+from netsim.study.stack import arrange, stack
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("netsim", "numpy", "scipy", "numba", "networkx", "simpy", "xarray")
@@ -40,27 +40,37 @@ class Point:
     protocols: list[Protocol]
 
 
-def _title(changes: dict[str, Any]) -> str:
+def title(changes: dict[str, Any]) -> str:
+    """Return the name of a point."""
     return ", ".join(f"{key} = {show(value)}" for key, value in changes.items())
 
 
 @contextmanager
 def blame(scenario: Scenario, changes: dict[str, Any]) -> Iterator[None]:
     """Name the file, and the point of the sweep, in any InputError."""
-    with within(scenario.file), within(f"at {_title(changes)}" if changes else None):
+    try:
         yield
+    except InputError as error:
+        with within(scenario.file), within(f"at {title(changes)}" if changes else None):
+            raise InputError(str(error).removeprefix(f"{scenario.file}: ")) from None
 
 
-def points(scenario: Scenario) -> Iterator[Point]:
-    """Yield every point. They have one seed, so their draws are paired."""
+def combinations(scenario: Scenario) -> Iterator[tuple[dict[str, Any], Scenario]]:
+    """Yield what each point sets, and its scenario. They have one seed, so their draws are paired."""
     with within(scenario.file):
         limits.refuse_above(limits.SWEEP_POINTS, math.prod(map(len, scenario.sweep.values())), "points of the sweep")
         for key, values in scenario.sweep.items():
-            if len(set(map(_label, values))) < len(values):
-                raise InputError(f'sweep."{key}" has a value twice; keep one.')
+            _check_key(key, values, list(scenario.sweep))
     for combination in product(*scenario.sweep.values()):
         changes = dict(zip(scenario.sweep, combination, strict=True))
-        changed = change(scenario, changes | {"sweep": None}) if changes else scenario
+        with blame(scenario, changes):
+            changed = change(scenario, changes | {"sweep": None}) if changes else scenario
+        yield changes, changed
+
+
+def points(scenario: Scenario) -> Iterator[Point]:
+    """Yield every point, each built when it is asked for."""
+    for changes, changed in combinations(scenario):
         with blame(scenario, changes):
             model = build_model(changed)
             timing = build_timing(model)
@@ -68,55 +78,72 @@ def points(scenario: Scenario) -> Iterator[Point]:
         yield point
 
 
-def _label(value: Any) -> float | str:
-    return value if isinstance(value, int | float | str) and not isinstance(value, bool) else json.dumps(value)
+def _check_key(key: str, values: list[Any], keys: list[str]) -> None:
+    if key in ("experiment", "eavesdropper"):
+        raise InputError(f'sweep."{key}" is a dimension of the result already; sweep its keys, as in "{key}.*.KEY".')
+    if key.partition(".")[0] == "sweep":
+        raise InputError(f'sweep."{key}" would change the sweep itself; remove it.')
+    if len(set(labels := _labels(values))) < len(labels):
+        raise InputError(f'sweep."{key}" has a value twice; keep one.')
+    for outer in keys[keys.index(key) + 1 :]:
+        if key.startswith(f"{outer}."):
+            raise InputError(f'sweep."{key}" would be overwritten by sweep."{outer}"; list "{outer}" first.')
 
 
-def gather(scenario: Scenario, results: list[tuple[Point, list[Outcome]]], **facts: Any) -> xr.Dataset:
-    """Return the result of a study: its figures, its network, and the recipe that made it."""
-    parts, warnings = [], []
+def _labels(values: list[Any]) -> list[Any]:
+    """Return a key's coordinate: its values if all are numbers, or else text, with JSON for lists and tables."""
+    if all(isinstance(value, float) or (type(value) is int and abs(value) < 2**53) for value in values):
+        return values
+    return [value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str) for value in values]
+
+
+def gather(scenario: Scenario, results: Iterable[tuple[Point, list[Outcome]]], **facts: Any) -> xr.Dataset:
+    """Return the result of a study: its figures, its network, and the recipe that made it. No point is kept."""
+    parts: list[xr.Dataset] = []
+    warnings, common = [], None
     for point, outcomes in results:
-        network, names = point.model.network, [protocol.experiment.name for protocol in point.protocols]
-        part = stack(dict(zip(names, (outcome.figures for outcome in outcomes), strict=True)), "experiment")
-        parts.append(
-            part.assign_coords(agent=network.ids).assign({f"network_{k}": v for k, v in network.summary().items()})
-        )
-        notes = _merged({name: outcome.notes for name, outcome in zip(names, outcomes, strict=True)})
-        warnings.append(network.notes + point.model.notes + notes)
-    for key, values in reversed(scenario.sweep.items()):
-        labels = [_label(value) for value in values]
-        labels = labels if len({isinstance(label, str) for label in labels}) == 1 else list(map(str, labels))
-        groups = (parts[first : first + len(values)] for first in range(0, len(parts), len(values)))
-        parts = [stack(dict(zip(labels, group, strict=True)), key) for group in groups]
-    networks = [point.model.network for point, _ in results]
-    same = all(n.ids == networks[0].ids and np.array_equal(n.pairs, networks[0].pairs) for n in networks[1:])
+        network = point.model.network
+        named = {protocol.experiment.name: own for protocol, own in zip(point.protocols, outcomes, strict=True)}
+        part = stack({name: outcome.figures for name, outcome in named.items()}, "experiment")
+        part.update({"agent": network.ids} | {f"network_{key}": size for key, size in network.summary().items()})
+        common = network if not parts or (common and _same(network, common)) else None
+        parts.append(part)
+        notes = _merged([(name, outcome.notes) for name, outcome in named.items()])
+        warnings.append((title(point.changes), network.notes + point.model.notes + notes))
+    axes = {key: _labels(values) for key, values in scenario.sweep.items()}
     return (
-        parts[0]
-        .assign(_drawing(networks[0]) if same else {})
+        (arrange(parts, axes) if axes else parts[0])
+        .assign(_drawing(common) if common else {})
         .assign_attrs(
             format_version=FORMAT_VERSION,
             title=scenario.file.stem if scenario.file else "scenario",
             scenario=dumps(scenario),
             seed=str(scenario.seed),
             runs=scenario.sweep.get("runs", scenario.runs),
-            sweep=json.dumps(scenario.sweep),
+            sweep=json.dumps(scenario.sweep, default=str),
             versions=json.dumps({name: _version(name) for name in _LIBRARIES}),
-            warnings=json.dumps(
-                _merged({_title(point.changes): own for (point, _), own in zip(results, warnings, strict=True)})
-            ),
+            warnings=json.dumps(_merged(warnings)),
             **facts,
         )
     )
 
 
-def _merged(notes: dict[str, list[str]]) -> list[str]:
+def _same(one: Network, other: Network) -> bool:
+    return one.ids == other.ids and np.array_equal(one.pairs, other.pairs)
+
+
+def _merged(notes: list[tuple[str, list[str]]]) -> list[str]:
     """Return each note once, with whom it concerns in front unless it concerns all."""
     owners: dict[str, list[str]] = {}
-    for name, own in notes.items():
+    for name, own in notes:
         for note in dict.fromkeys(own):
             owners.setdefault(note, []).append(name)
     general = {note for note, names in owners.items() if len(names) == len(notes) and not note.startswith("diverged")}
-    return [note if note in general else f"{'; '.join(names)}: {note}" for note, names in owners.items()]
+    return [note if note in general else f"{_some(names)}: {note}" for note, names in owners.items()]
+
+
+def _some(names: list[str]) -> str:
+    return "; ".join(names[:6]) + (f"; and {len(names) - 6:,} more" if len(names) > 6 else "")
 
 
 def _drawing(network: Network) -> dict[str, Any]:

@@ -49,17 +49,15 @@ def predict(scenario: Scenario) -> xr.Dataset:
     return gather(scenario, results, engine="theory", seconds=time.perf_counter() - start)
 
 
-def add_exact(results: list[tuple[Point, list[Outcome]]]) -> None:
-    """Put NAME_exact beside the sampled figures of a run, wherever theory has them at a small share of its cost."""
-    free = _FREE_WORK / sum(len(outcomes) for _, outcomes in results)
-    for point, outcomes in results:
-        model, timing = point.model, point.timing
-        steps = model.scenario.runs * (model.sizes * (timing.settings.end / timing.strides)).sum()
-        for protocol, sampled in zip(point.protocols, outcomes, strict=True):
-            with suppress(NoTheory):
-                found = exact(protocol, timing, free + _WORK_PER_STEP * steps).figures
-                known = (name for name in _BESIDE if name in found and found[name].notnull().any())
-                sampled.figures.update({f"{name}_exact": found[name] for name in known})
+def add_exact(point: Point, outcomes: list[Outcome], among: int) -> None:
+    """Put NAME_exact beside the figures of a point `among` so many, where theory has them at little cost."""
+    model, timing, free = point.model, point.timing, _FREE_WORK / among / len(outcomes)
+    steps = model.scenario.runs * (model.sizes * (timing.settings.end / timing.strides)).sum()
+    for protocol, sampled in zip(point.protocols, outcomes, strict=True):
+        with suppress(NoTheory):
+            found = exact(protocol, timing, free + _WORK_PER_STEP * steps).figures
+            known = (name for name in _BESIDE if name in found and found[name].notnull().any())
+            sampled.figures.update({f"{name}_exact": found[name] for name in known})
 
 
 def exact(protocol: Protocol, timing: Timing, budget: float = np.inf) -> Outcome:

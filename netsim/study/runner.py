@@ -1,29 +1,33 @@
-"""Run a scenario: every experiment at every point, in batches, on all cores."""
+"""Run a scenario: every experiment at every point, in batches, on all cores or on a cluster."""
 
-import os
-import threading
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
 from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
-from netsim.agents.protocols import Protocol
-from netsim.core.errors import InputError, suggest
+from netsim.core.errors import InputError, listing, suggest
 from netsim.eavesdropper import lmmse
 from netsim.engine.batch import Batch, batches, run_batch
-from netsim.engine.plan import Plan, build_plan, prepare
+from netsim.engine.plan import build_plan
 from netsim.engine.tally import Tally
 from netsim.scenario.schema import Scenario
-from netsim.study.outcome import outcome
-from netsim.study.points import Point, blame, gather, points
+from netsim.study.checkpoints import Checkpoints, locked
+from netsim.study.cluster import Cluster
+from netsim.study.jobs import Job, Trial, trials
+from netsim.study.outcome import Outcome, outcome
+from netsim.study.points import Point, gather, points, title
 from netsim.study.predict import add_exact
+from netsim.study.recipe import recipe
+from netsim.study.workers import Advance, Threads, Workers, cores
 
 ENGINES = ("auto", "simpy", "compiled")
 
@@ -38,22 +42,21 @@ class Progress:
         """The user should know this now."""
 
 
-@dataclass(eq=False)
-class Job:
-    """One plan, its batches, and the sums of those that are done."""
-
-    plan: Plan
-    batches: list[Batch]
-    tally: Tally = field(default_factory=Tally)
-
-
 def run(
-    scenario: Scenario, *, engine: str = "auto", workers: int | None = None, progress: Progress | None = None
+    scenario: Scenario,
+    *,
+    engine: str = "auto",
+    workers: int | None = None,
+    client: Any = None,
+    checkpoints: str | Path | None = None,
+    progress: Progress | None = None,
 ) -> xr.Dataset:
     """Simulate a scenario and attack it. Return every figure, by experiment and time, with its standard error.
 
     `engine` is "compiled", "simpy", or "auto" for the compiled one unless the agents are your own. `workers` is the
-    number of threads: by default, one for each core. The result depends on neither.
+    number of threads: by default, one for each core. With a Dask `client`, its cluster does the work instead. Finished
+    batches are saved in the folder `checkpoints`, and those that are there already are not run again. The result
+    depends on none of these.
     """
     if engine not in ENGINES:
         raise InputError(f'the engine is "{engine}". {suggest(engine, ENGINES)}')
@@ -61,86 +64,105 @@ def run(
         raise InputError(f"the number of workers is {workers}; expected at least 1.")
     progress = progress or Progress()
     # BLAS's own threads would only spin beside ours.
-    with threadpool_limits(1, "blas"), event.install_listener("numba:compile", _Announcer(progress)):
-        study = [
-            (point, [_jobs(scenario, point, protocol, engine) for protocol in point.protocols])
-            for point in points(scenario)
-        ]
-        experiments = [jobs for _, own in study for jobs in own]
-        every_batch = [batch for jobs in experiments for job in jobs for batch in job.batches]
-        for kind in {(batch.engine, len(batch.cuts) > len(batch.runs)) for batch in every_batch}:
+    with (
+        threadpool_limits(1, "blas"),
+        event.install_listener("numba:compile", _Announcer(progress)),
+        ExitStack() as stack,
+    ):
+        # All points are checked first. A sweep's are then built again one by one, rather than all held in memory.
+        study: Iterable[Trial] = trials(scenario, engine) if scenario.sweep else list(trials(scenario, engine))
+        total, kinds = _size_up(study)
+        study = trials(scenario, engine) if scenario.sweep else study
+        store = None
+        if checkpoints is not None:
+            stack.enter_context(locked(Path(checkpoints)))
+            store = Checkpoints(Path(checkpoints), recipe(scenario))
+        for kind in kinds:
             _warm_up(*kind)
-        engines, start = sorted({batch.engine for batch in every_batch}), time.perf_counter()
+        engines, start = sorted({name for name, _ in kinds}), time.perf_counter()
+
+        def advance(runs: float) -> None:
+            progress.advance(runs / total)
+
         # SimPy holds the GIL, so a second thread would gain nothing.
-        finished = _execute(experiments, 1 if engines == ["simpy"] else workers or _cores(), progress)
-        outcomes = iter([outcome(jobs[0].plan, jobs[0].tally, jobs[-1].plan, jobs[-1].tally) for jobs in finished])
-        results = [(point, [next(outcomes) for _ in own]) for point, own in study]
-        seconds = time.perf_counter() - start
-        add_exact(results)
-    return gather(scenario, results, engine=" and ".join(engines), seconds=seconds)
+        threads = 1 if engines == ["simpy"] else workers or cores()
+        pool: Workers = Threads(threads, advance) if client is None else Cluster(client, advance)
+        execution = _Execution(
+            stack.enter_context(closing(pool)), store, advance, math.prod(map(len, scenario.sweep.values()))
+        )
+        result = gather(scenario, execution.results(study), engine=" and ".join(engines))
+    for why, names in execution.redone.items():
+        progress.say(f"Ran {listing(names, 4)} again from the start: {why}.")
+    return result.assign_attrs(seconds=execution.ended - start)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _size_up(study: Iterable[Trial]) -> tuple[int, set[tuple[str, bool]]]:
+    """Return the runs of all jobs, and the loops that they need: by engine, and whether runs go one at a time."""
+    total, kinds = 0, set()
+    for job in (job for trial in study for job in trial.jobs):
+        total += job.runs
+        kinds |= {(batch.engine, len(batch.cuts) > len(batch.runs)) for batch in job.remaining()}
+    return total, kinds
 
 
-def _jobs(scenario: Scenario, point: Point, protocol: Protocol, engine: str) -> list[Job]:
-    """Return an experiment's job and, if the user's numbers fix the tasks, a second one for the attacks on its twin."""
-    with blame(scenario, point.changes):
-        experiment, twin = protocol.experiment, point.model.twin()
-        if protocol.is_plugin and engine == "compiled":
-            raise InputError(
-                f'experiment.{experiment.name}.protocol is a plugin, which needs the engine "simpy" or "auto".'
-            )
-        plans = [build_plan(protocol, point.timing, attacks=twin is point.model)]
-        if twin is not point.model:
-            plans.append(build_plan(prepare(twin, point.timing, experiment), point.timing))
-    engine, runs = "simpy" if protocol.is_plugin or engine == "simpy" else "compiled", np.arange(twin.scenario.runs)
-    return [Job(plan, list(batches(plan, engine, runs[:1] if plan.is_certain else runs))) for plan in plans]
+class _Execution:
+    """Keeps the workers busy, and takes their sums in a fixed order, so that rounding is the same on any number."""
 
+    def __init__(self, pool: Workers, store: Checkpoints | None, advance: Advance, points: int) -> None:
+        self.pool, self.store, self.advance, self.points = pool, store, advance, points
+        self.ended = 0.0  # when the newest point had its sampled figures
+        self.redone: dict[str, list[str]] = {}  # the experiments whose checkpoints did not serve, by the reason
+        self._outcomes: list[Outcome] = []
 
-def _execute(experiments: list[list[Job]], workers: int, progress: Progress) -> Iterator[list[Job]]:
-    """Yield each experiment's jobs once they are done. Their sums are dropped when the next is asked for."""
-    work = [(job, batch) for jobs in experiments for job in jobs for batch in job.batches]
-    total, stopped = sum(len(batch.runs) for _, batch in work), threading.Event()
+    def results(self, study: Iterable[Trial]) -> Iterator[tuple[Point, list[Outcome]]]:
+        """Yield each point once its experiments are done."""
+        waiting: deque[Callable[[], tuple[Point, list[Outcome]] | None]] = deque()
+        for step in self._steps(study):
+            waiting.append(step)
+            while len(waiting) > 2 * self.pool.size + 1:
+                yield from filter(None, [waiting.popleft()()])
+        while waiting:
+            yield from filter(None, [waiting.popleft()()])
 
-    def do(job: Job, batch: Batch) -> Tally:
-        done = 0.0
+    def _steps(self, study: Iterable[Trial]) -> Iterator[Callable[[], Any]]:
+        """Start one batch after another, and yield what is to be done when its turn comes."""
+        for trial in study:
+            if self.store and (why := self.store.find_done(trial)):
+                name, place = trial.jobs[0].plan.protocol.experiment.name, title(trial.point.changes)
+                self.redone.setdefault(why, []).append(f"{name} at {place}" if place else name)
+            for job in trial.jobs:
+                self.advance(int(job.done.sum()))
+                for batch in job.remaining():
+                    yield partial(self._take, job, batch, self.pool.submit(job.plan, batch))
+            yield partial(self._finish, trial)
 
-        def report(runs: float) -> None:
-            nonlocal done
-            if stopped.is_set():
-                raise CancelledError
-            if runs - done > total / 1000 or runs == len(batch.runs):
-                progress.advance((runs - done) / total)
-                done = runs
+    def _take(self, job: Job, batch: Batch, wait: Callable[[], Tally]) -> None:
+        if self.store:
+            self.store.restore(job)
+        job.add(batch, tally := wait())
+        if self.store:
+            self.store.save(job, tally.groups)
 
-        return run_batch(job.plan, batch, report)
+    def _finish(self, trial: Trial) -> tuple[Point, list[Outcome]] | None:
+        self._outcomes.append((self.store and self.store.outcome(trial)) or self._conclude(trial))
+        if len(self._outcomes) < len(trial.point.protocols):
+            return None
+        outcomes, self._outcomes = self._outcomes, []
+        self.ended = time.perf_counter()
+        add_exact(trial.point, outcomes, self.points)
+        return trial.point, outcomes
 
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            tallies = _in_order(pool, (partial(do, job, batch) for job, batch in work), 2 * workers + 1)
-            for jobs in experiments:
-                for job in jobs:
-                    for _ in job.batches:
-                        job.tally.add(next(tallies))
-                yield jobs
-                for job in jobs:
-                    job.tally = Tally()
-        finally:
-            stopped.set()
-            pool.shutdown(cancel_futures=True)
-
-
-def _in_order(pool: Executor, calls: Iterable[Callable[[], Tally]], ahead: int) -> Iterator[Tally]:
-    """Yield results in the order of the calls, so that rounding is the same on any number of workers."""
-    waiting: deque[Future[Tally]] = deque()
-    for call in calls:
-        waiting.append(pool.submit(call))
-        if len(waiting) > ahead:
-            yield waiting.popleft().result()
-    while waiting:
-        yield waiting.popleft().result()
+    def _conclude(self, trial: Trial) -> Outcome:
+        """Turn an experiment's sums into its figures, and let go of the sums."""
+        if self.store:
+            for job in trial.jobs:
+                self.store.restore(job)
+        first, last = trial.jobs[0], trial.jobs[-1]
+        found = outcome(first.plan, first.tally, last.plan, last.tally)
+        first.tally = last.tally = Tally()
+        if self.store:
+            self.store.finish(trial, found)
+        return found
 
 
 class _Announcer(event.Listener):

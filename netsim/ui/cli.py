@@ -28,24 +28,31 @@ def run(
     as_json: Json = False,
     out: Annotated[Path | None, typer.Option(help="The results folder. Default: a new one under results/.")] = None,
     engine: Annotated[str, typer.Option(help="auto, simpy or compiled.")] = "auto",
-    workers: Annotated[int | None, typer.Option(help="Threads. Default: one for each core.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Threads, or local processes. Default: one a core.")] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS|local", help="Run on this Dask scheduler, or on a new local one.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish or extend the study in --out, or this scenario's newest.")
+    ] = False,
 ) -> None:
     """Simulate a scenario, attack it, and save the results."""
     scenario = read_scenario(file, changes, plugins)
 
-    from netsim.study import folder, runner
+    from netsim.study import disk, folder, runner
     from netsim.ui import report, terminal
+    from netsim.ui.studies import cluster_client, study_folder
 
-    place = folder.new_folder(out, file.stem)
-    try:
-        with terminal.Bar() as progress:
-            result = runner.run(scenario, engine=engine, workers=workers, progress=progress)
-    except InputError:
-        place.rmdir()
-        raise
-    folder.save(result, place)
-    terminal.show(result, as_json)
-    report.write_report(result, place)
+    with study_folder(out, file.stem, resume) as place:
+        with cluster_client(cluster, workers) as client, terminal.Bar() as progress:
+            saved = place / folder.CHECKPOINTS
+            result = runner.run(
+                scenario, engine=engine, workers=workers, client=client, checkpoints=saved, progress=progress
+            )
+        folder.save(result, place)
+        terminal.show(result, as_json)
+        with disk.writing(place):
+            report.write_report(result, place)
     terminal.tell(f"Results are in {place}. Open report.html there, or see overview.png.")
     if result["diverged_at"].notnull().any():
         raise typer.Exit(1)

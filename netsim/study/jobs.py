@@ -1,0 +1,99 @@
+"""The work of a study: for each experiment at each point, one or two plans, and the batches that they still need."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from netsim.agents.protocols import Protocol
+from netsim.core.errors import InputError
+from netsim.core.kernel import Array
+from netsim.engine.batch import Batch, batches
+from netsim.engine.plan import Plan, build_plan, prepare
+from netsim.engine.tally import Tally
+from netsim.scenario.schema import Scenario
+from netsim.study.points import Point, blame, points
+
+_SLAB = 1 << 17  # runs that are cut into batches at a time
+
+
+@dataclass(eq=False)
+class Job:
+    """One plan, which of its runs are done, and their sums. `name` is its place in the study."""
+
+    name: str
+    plan: Plan
+    engine: str
+    tally: Tally = field(default_factory=Tally)
+    done: Array = field(init=False)
+    saved: list[int] = field(default_factory=list)  # groups whose sums are on disk, and not yet in the tally
+
+    def __post_init__(self) -> None:
+        self.done = np.zeros(1 if self.plan.is_certain else self.plan.model.scenario.runs, bool)
+
+    @property
+    def runs(self) -> int:
+        return len(self.done)
+
+    @cached_property
+    def groups(self) -> Array:
+        """The group of each run. More runs leave the schedules and groups of the earlier ones as they are."""
+        return self.plan.group_of(np.arange(self.runs, dtype=np.int32)).astype(np.uint8)
+
+    @cached_property
+    def layout(self) -> str:
+        """A digest of what the attacks' sums mean, which changes when more runs allow other attacks."""
+        survey = self.plan.survey
+        meaning = survey.attacks, [tuple(map(int, probe[1:])) for probe in survey.view.probes], survey.moments.tolist()
+        return hashlib.sha256(repr(meaning).encode()).hexdigest()
+
+    def remaining(self) -> Iterator[Batch]:
+        """Yield what is left of the batches of a fresh start, so that a resumed study even rounds as that would."""
+        slab = max(_SLAB, 512 * self.plan.schedules * (self.plan.schedules < self.runs))
+        for first in range(0, self.runs, slab):
+            for batch in batches(self.plan, self.engine, np.arange(first, min(first + slab, self.runs))):
+                left = batch.runs[~self.done[batch.runs]]
+                if len(left) == len(batch.runs):
+                    yield batch
+                elif len(left):
+                    yield from batches(self.plan, self.engine, left)
+
+    def add(self, batch: Batch, tally: Tally) -> None:
+        self.tally.add(tally)
+        self.done[batch.runs] = True
+
+
+@dataclass(eq=False)
+class Trial:
+    """One experiment at one point. If the user's numbers fix the tasks, a second job attacks their twin."""
+
+    name: str
+    point: Point
+    jobs: list[Job]
+
+
+def trials(scenario: Scenario, engine: str) -> Iterator[Trial]:
+    """Yield every experiment at every point, each built and checked when it is asked for."""
+    for number, point in enumerate(points(scenario), 1):
+        for place, protocol in enumerate(point.protocols, 1):
+            with blame(scenario, point.changes):
+                own, plans, name = _engine(protocol, engine), _plans(point, protocol), f"{number}-{place}"
+            yield Trial(name, point, [Job(name + "ab"[n], plan, own) for n, plan in enumerate(plans)])
+
+
+def _engine(protocol: Protocol, wanted: str) -> str:
+    if protocol.is_plugin and wanted == "compiled":
+        raise InputError(
+            f'experiment.{protocol.experiment.name}.protocol is a plugin, which needs the engine "simpy" or "auto".'
+        )
+    return "simpy" if protocol.is_plugin or wanted == "simpy" else "compiled"
+
+
+def _plans(point: Point, protocol: Protocol) -> list[Plan]:
+    twin = point.model.twin()
+    plans = [build_plan(protocol, point.timing, attacks=twin is point.model)]
+    if twin is not point.model:
+        plans.append(build_plan(prepare(twin, point.timing, protocol.experiment), point.timing))
+    return plans
