@@ -291,6 +291,26 @@ def _accept_graph(network: Any) -> Any:
     return {"graph": network} if isinstance(network, nx.Graph) else network
 
 
+def _plain_sweep(sweep: Any) -> Any:
+    """Turn NumPy's arrays and numbers into Python's, so that the values can be written down."""
+    if not isinstance(sweep, dict):
+        return sweep
+    for key, values in sweep.items():
+        if isinstance(values, dict) and values:
+            raise InputError(f'has the table {key}; put each whole key in quotes, as in "{key}.{next(iter(values))}"')
+        if isinstance(values, list | tuple) and any(value is None for value in values):
+            raise InputError(f"has None for {key}, which a scenario file cannot hold; give the value that is meant")
+    return {key: _plain(values) for key, values in sweep.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(entry) for entry in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 class Scenario(Section):
     """Everything that defines a study. In Python, pass tables as dicts, and a networkx graph as `network`."""
 
@@ -314,7 +334,7 @@ class Scenario(Section):
     experiment: Annotated[list[Experiment], Field(min_length=1)] = Field(default_factory=lambda: [Experiment()])
     eavesdropper: list[Eavesdropper] = []
     event: list[Event] = []
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    sweep: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(_plain_sweep)] = {}
     """Keys, each with a list of values. Every combination is run."""
 
     _file: Path | None = PrivateAttr(None)

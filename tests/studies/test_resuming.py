@@ -1,0 +1,253 @@
+import errno
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import netsim
+from netsim.agents.agent import PROTOCOLS
+from netsim.study import checkpoints, folder, jobs, workers
+from netsim.study.runner import Progress
+from netsim.ui.cli import app
+
+PLUGIN = """
+import netsim
+
+@netsim.protocol("halved")
+class Halved(netsim.ATPAgent):
+    def share(self, psi):
+        return super().share(psi) / 2
+"""
+
+
+class Listener(Progress):
+    def __init__(self):
+        self.heard = []
+
+    def say(self, message):
+        self.heard += [message] * ("Compiling" not in message)
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The number of runs in each batch that has run. At `ran.stop` batches, Ctrl-C is pressed."""
+
+    class Sizes(list):
+        stop = None
+
+    sizes, run_batch = Sizes(), workers.run_batch
+
+    def counted(plan, batch, report):
+        if len(sizes) == sizes.stop:
+            raise KeyboardInterrupt
+        sizes.append(len(batch.runs))
+        return run_batch(plan, batch, report)
+
+    monkeypatch.setattr(workers, "run_batch", counted)
+    return sizes
+
+
+def command(*words):
+    return CliRunner().invoke(app, ["run", "ring.toml", "--json", "--workers", "1", *words])
+
+
+def start(*words):
+    environment = os.environ | {"PYTHONPATH": str(Path(netsim.__file__).parents[1])}
+    words = [sys.executable, "-m", "netsim", "run", "ring.toml", "--json", *words]
+    return subprocess.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+
+def test_a_study_that_is_killed_at_random_moments_equals_a_fresh_one(ring, assert_same):
+    changes = {"runs": 8000, "duration": 300, "record_every": 50, "sweep.seed": [1, 2, 3]}
+    expected, rng = netsim.run(netsim.load(ring, changes)), random.Random(1)
+    words = ["--out", "out", "--resume", *(f"--set={key}={value}" for key, value in changes.items())]
+
+    def saved():
+        return len(list(Path("out/checkpoints").glob("*.npz")))
+
+    for _ in range(3):
+        wanted = saved() + rng.randint(1, 5)
+        with start(*words, "--workers", "1") as process:
+            while saved() < wanted and process.poll() is None:
+                time.sleep(0.002)
+            time.sleep(rng.uniform(0, 0.01))
+            process.kill()
+            assert process.wait() == -signal.SIGKILL, process.stderr.read()
+    assert 0 < saved() < 48
+    assert command(*words).exit_code == 0
+    assert_same(netsim.load_result("out"), expected)
+
+
+def test_ctrl_c_says_how_to_resume_and_no_finished_batch_runs_again(ring, ran, assert_same):
+    ran.stop = 3
+    stopped = command()
+    assert stopped.exit_code == 130
+    assert f"--resume --out {Path('results/ring')}" in stopped.stderr
+    ran.stop = None
+    assert command("--resume").exit_code == 0
+    assert sum(ran) == 2 * 400
+    assert_same(netsim.load_result("results/ring"), netsim.run(netsim.load(ring)))
+
+
+@pytest.mark.parametrize("victim", ["1-2a0.npz.part", "results.nc.part", "summary.json.part"])
+def test_a_full_disk_is_named_and_loses_nothing(ring, ran, monkeypatch, assert_same, victim):
+    def replace(draft, file):
+        if draft.name == victim:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        os.replace(draft, file)  # noqa: PTH105
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        failed = command("--out", "out")
+    assert failed.exit_code == 1
+    assert "No space left" in failed.stderr and "--resume" in failed.stderr
+    assert not list(Path("out").rglob("*.part")) and not Path("out/summary.json").exists()
+    ran.clear()
+    assert command("--out", "out", "--resume").exit_code == 0
+    assert sum(ran) == (400 if "npz" in victim else 0)
+    assert_same(netsim.load_result("out"), netsim.run(netsim.load(ring)))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"link.loss": 0.2, "schedules": 16},
+        {"link.loss": 0.2, "schedules": 500},
+        {"experiment.1.noise": "mask", "steady_from": 5},
+        # Without the noise, the attack's features would be all but collinear, which magnifies rounding past 1e-9.
+        {"task": {"kind": "average", "values": [1, 2, 3, 9]}, "experiment": [{}], "link.noise_variance": 0.01},
+    ],
+    ids=["lock-step", "few schedules", "more schedules than runs", "mask", "twin"],
+)
+def test_an_extended_study_equals_a_fresh_one(ring, ran, assert_same, changes):
+    netsim.run(netsim.load(ring, changes), checkpoints="saved")
+    before, longer = sum(ran), netsim.load(ring, changes | {"runs": 700})
+    extended = netsim.run(longer, checkpoints="saved")
+    assert sum(ran) == before * 700 / 400
+    assert_same(extended, netsim.run(longer))
+
+
+def test_runs_are_cut_in_slabs_without_changing_the_result(ring, monkeypatch, assert_same):
+    scenario = netsim.load(ring, {"runs": 1500})
+    expected = netsim.run(scenario)
+    monkeypatch.setattr(jobs, "_SLAB", 1)
+    assert_same(netsim.run(scenario), expected)
+
+
+def test_an_experiment_whose_attacks_change_with_more_runs_is_redone(ring, ran, assert_same):
+    netsim.run(netsim.load(ring, {"runs": 40}), checkpoints="saved")
+    extended = netsim.run(netsim.load(ring), checkpoints="saved", progress=(user := Listener()))
+    assert user.heard == ["Ran private again from the start: more runs allow other attacks, which need other sums."]
+    assert sum(ran) == 2 * 400 + 40
+    assert_same(extended, netsim.run(netsim.load(ring)))
+
+
+def test_sums_past_the_allowance_give_way_to_figures(ring, ran, monkeypatch, assert_same):
+    monkeypatch.setattr(checkpoints, "KEPT_BYTES", 0)
+    first = netsim.run(netsim.load(ring), checkpoints="saved")
+    assert not list(Path("saved").glob("*.npz"))
+    assert_same(netsim.run(netsim.load(ring), checkpoints="saved"), first)
+    assert sum(ran) == 2 * 400
+    longer = netsim.load(ring, {"runs": 500})
+    assert_same(netsim.run(longer, checkpoints="saved", progress=(user := Listener())), netsim.run(longer))
+    assert "too large to keep" in user.heard[0]
+
+
+def test_a_damaged_checkpoint_is_run_again(ring, ran, assert_same):
+    first = netsim.run(netsim.load(ring), checkpoints="saved")
+    Path("saved/1-1a2.npz").write_bytes(b"")
+    content = bytearray(Path("saved/1-1a5.npz").read_bytes())
+    content[len(content) // 2] ^= 1
+    Path("saved/1-1a5.npz").write_bytes(content)
+    assert_same(netsim.run(netsim.load(ring), checkpoints="saved", progress=(user := Listener())), first)
+    assert sum(ran) == 2 * 400 + 2 * 50
+    assert "damaged" in user.heard[0]
+
+
+def test_a_divergence_is_remembered(ring, assert_same):
+    scenario = netsim.load(ring, {"task.step_size": 50.0})
+    first = netsim.run(scenario, checkpoints="saved")
+    assert np.isfinite(first["diverged_at"]).all()
+    assert_same(netsim.run(scenario, checkpoints="saved"), first)
+
+
+def test_resuming_refuses_what_has_changed_and_names_it(ring, monkeypatch):
+    monkeypatch.setitem(PROTOCOLS, "halved", None)  # so that it is forgotten afterwards
+    del PROTOCOLS["halved"]
+    Path("mine.py").write_text(PLUGIN)
+    words = ["--out", "out", "--plugin", "mine.py", "--set", "experiment.1.protocol=halved", "--set", "duration=2"]
+    assert command(*words).exit_code == 0
+    before = Path("out/results.nc").read_bytes()
+    ring.write_text(ring.read_text() + "# only a comment\n")
+    Path("mine.py").write_text(PLUGIN.replace("/ 2", "/ 30"))
+    Path("ring.edges").write_text("0 1\n1 2\n2 3\n")
+    error = command(*words, "--resume", "--set", "runs=300", "--set", "task.step_size=0.1").exception
+    assert isinstance(error, netsim.InputError)
+    assert (
+        str(error)
+        .partition("resumed: ")[2]
+        .startswith(
+            "runs was 400 and is now only 300, task.step_size was 0.2 and is now 0.1, "
+            "the data file ring.edges has changed, the plugin mine.py has changed."
+        )
+    )
+    assert Path("out/results.nc").read_bytes() == before
+
+
+def test_a_notebooks_plugin_is_known_by_its_code(ring, monkeypatch):
+    monkeypatch.setitem(PROTOCOLS, "halved", None)
+    del PROTOCOLS["halved"]
+    scenario = netsim.load(ring, {"experiment.1.protocol": "halved", "duration": 2})
+    for source in PLUGIN, "\n\n" + PLUGIN:
+        exec(source, {"__name__": "__main__"})
+        netsim.run(scenario, checkpoints="saved")
+    exec(PLUGIN.replace("/ 2", "/ 3"), {"__name__": "__main__"})
+    with pytest.raises(netsim.InputError, match="the plugin Halved has changed"):
+        netsim.run(scenario, checkpoints="saved")
+
+
+def test_resume_takes_the_newest_folder_of_its_own_scenario(ring):
+    Path("ring-3.toml").write_text(ring.read_text())
+    assert command().exit_code == command().exit_code == 0
+    assert CliRunner().invoke(app, ["run", "ring-3.toml", "--json"]).exit_code == 0
+    assert folder.earlier_study(None, "ring") == Path("results/ring-2")
+
+
+def test_runs_that_start_at_once_get_a_folder_each(ring):
+    def claim(wanted):
+        try:
+            with folder.new_folder(wanted, "ring") as place:
+                (place / "checkpoints" / "1-1a0.npz").touch()
+                return place
+        except netsim.InputError:
+            return None
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(claim, [None] * 8)) - {None}) == 8
+        assert list(pool.map(claim, [Path("out")] * 8)).count(None) == 7
+
+
+def test_a_study_that_is_running_cannot_be_resumed(ring):
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        stack.enter_context(folder.new_folder(Path("out"), "ring"))
+        error = pool.submit(command, "--out", "out", "--resume").result().exception
+    assert "in use by another run" in str(error)
+
+
+def test_a_failed_start_removes_only_the_folders_that_it_made(ring):
+    Path("mine").mkdir()
+    before = set(Path().rglob("*"))
+    for words in [], ["--out", "mine"], ["--out", "mine/a/b"], ["--out", "new", "--resume"], ["--out", "ring.edges/x"]:
+        assert isinstance(command(*words, "--set", "eavesdropper.1.targets=[9]").exception, netsim.InputError)
+        assert set(Path().rglob("*")) == before
+    assert "never overwrites" in str(command("--out", ".", "--resume").exception)
