@@ -30,6 +30,7 @@ class Kit:
     neighbourhood: Callable[[], Neighbourhood]
     options: dict[str, Any]
     report: Callable[[Array], Array]  # from the state to the estimate, by taking off the mask
+    mechanism: Any = None  # of a private mean
 
 
 class Agent:

@@ -8,8 +8,10 @@ import numpy as np
 from netsim.agents import projection as weights
 from netsim.agents import rules
 from netsim.agents.agent import PROTOCOLS, Agent
+from netsim.agents.mechanisms import Mechanism, build_mechanism
 from netsim.agents.noise import Noise, limit_powers
 from netsim.agents.patches import build_projection, with_room
+from netsim.agents.polling import Server
 from netsim.agents.projection import Projection
 from netsim.core import draws
 from netsim.core.errors import InputError, suggest
@@ -17,8 +19,10 @@ from netsim.core.kernel import Array, aligned, table
 from netsim.model import constraints
 from netsim.model.average import Averaging
 from netsim.model.base import Model
+from netsim.model.poll import Poll
 from netsim.scenario.explain import show
 from netsim.scenario.schema import Experiment
+from netsim.scenario.tasks import POLLING
 
 _RULES = {"nocoop": rules.ALONE, "push_sum": rules.PUSH_SUM, "gossip": rules.GOSSIP}
 _WEIGHTS = {
@@ -34,6 +38,7 @@ _ONLY_FOR = {
     "relaxation": ("atp", "mda", "diffusion", "nocoop", "consensus", "gossip"),
     "obfuscation": ("consensus", "gossip", "push_sum"),
     "matrix": ("consensus",),
+    **dict.fromkeys(("epsilon", "level", "estimator"), POLLING),
 }
 
 
@@ -56,6 +61,7 @@ class Protocol:
     projection: Projection
     powers: Array  # σ² by (tick, agent); the last row holds from then on
     notes: list[str] = field(default_factory=list)
+    mechanism: Mechanism | None = None  # of a private mean
 
     @property
     def rule(self) -> int:
@@ -64,6 +70,22 @@ class Protocol:
     @property
     def is_plugin(self) -> bool:
         return self.experiment.protocol != self.agent.family
+
+    @property
+    def needs_simpy(self) -> bool:
+        """Whether the agents are written in NumPy, and so have no compiled form."""
+        return self.is_plugin or self.mechanism is not None
+
+    @property
+    def rows(self) -> int:
+        """How many numbers the longest message holds, beside σ²."""
+        if self.mechanism and self.mechanism.has_vote:
+            return self.mechanism.bins
+        return int(self.model.sizes.max()) + (self.rule == rules.PUSH_SUM)
+
+    def role(self, k: int) -> type[Agent]:
+        """Return the class of agent k."""
+        return Server if self.mechanism and k == self.mechanism.poll.server else self.agent
 
     @property
     def noise(self) -> str | None:
@@ -91,6 +113,8 @@ class Protocol:
         """Draw the tasks and the masks of these runs."""
         model, experiment, tasks = self.model, self.experiment, self.model.tasks(runs)
         mask = zeros = np.broadcast_to(0.0, tasks.shape)
+        if isinstance(model, Poll):
+            return Deal(tasks, mask, tasks, model.targets(tasks))
         if not isinstance(model, Averaging):
             if self.mask_variance:
                 mask = self.mask_variance**0.5 * model.prior.deviations(model.seed, draws.MASK, runs)
@@ -132,7 +156,7 @@ class Protocol:
                 self.experiment.forgetting,
                 self.powers.copy(),
                 thresholds,
-                model.prior.mean,
+                np.pad(model.prior.mean, (0, self.rows)),  # taps centre every row of a message, also of a long one
                 estimators,
             ),
             projection=with_room(self.projection, width if adaptive else 1),
@@ -155,6 +179,9 @@ def build_protocol(model: Model, experiment: Experiment) -> Protocol:
     )
     if protocol.noise == "limit":
         protocol.powers[0] = limit_powers(model.prior, protocol.privacy)
+    if isinstance(model, Poll):
+        protocol.mechanism, protocol.notes = build_mechanism(model, experiment, agent.family)
+        protocol.powers[0] = model.span**2 * (1 + 2 / protocol.mechanism.epsilon**2)  # at most
     if agent.family == "diffusion" and _tasks_differ(model):
         protocol.notes.append(
             "diffusion assumes that linked agents have the same task. Here they do not, so it is biased."
@@ -178,7 +205,7 @@ def _projection(model: Model, experiment: Experiment, family: str) -> Projection
     if family in ("atp", "mda"):
         kind = _WEIGHTS[experiment.weights] if family == "atp" else weights.FIXED
         return build_projection(model, model.constraints, kind, relaxation)
-    if family in _RULES:
+    if family in (*_RULES, *POLLING):
         nothing = constraints.unrelated(model.constraints.first_unit, model.constraints.copies)
         return build_projection(model, nothing, weights.FIXED, relaxation)
     if model.sizes.min() != model.sizes.max():

@@ -104,7 +104,7 @@ def _built_in(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
             f"The built-in attacks cover a seeded sample of {SAMPLE} agents. Name others as an eavesdropper's targets."
         )
     found = []
-    for k in linked:
+    for k in [] if protocol.mechanism else linked:
         if isinstance(model, Averaging):  # Braca et al., eq. 3: one insider, who has every masked value
             spy = int(network.neighbours(k)[0])
             held: tuple[Source, ...] = (Source(MASKED, k), Source(MASK, spy), Source(OTHERS, spy))
@@ -116,7 +116,7 @@ def _built_in(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
             message = Source(SENT, k) if timing.perfect else Source(HELD, k, e)
             held = (Source(PSI, spy), *[message] * sends, *_dealt(protocol, spy))
             found.append(Listener(model, "privacy_error", held, (k,), 1 / len(linked) / len(links)))
-    if network.degrees[linked].max(initial=0) > NEIGHBOURS and not isinstance(model, Averaging):
+    if network.degrees[linked].max(initial=0) > NEIGHBOURS and any(one.figure == "privacy_error" for one in found):
         notes.append(f"privacy_error covers a seeded sample of {NEIGHBOURS} neighbours of agents that have more.")
     for k in [k for k in linked or sample(np.arange(network.size), SAMPLE) if traces[k]]:
         for figure, memory in ("one_message", False), ("with_memory", True):

@@ -27,11 +27,11 @@ class View:
 
     def size(self, source: Source) -> int:
         """Return how many features a source gives."""
-        return int(self.model.sizes[source.agent]) * (1 + self._buckets(source) * source.memory)
+        return self._rows(source) * (1 + self._buckets(source) * source.memory)
 
     def features(self, source: Source) -> list[int]:
         """Return the rows of what a source gives."""
-        k, size = source.agent, int(self.model.sizes[source.agent])
+        k, size = source.agent, self._rows(source)
         if source.kind in (listeners.HELD, listeners.PSI):
             return [*self._probe(source, source.kind, source.link, k, size)]
         if source.kind >= listeners.MASK:
@@ -68,7 +68,7 @@ class View:
         for stream, source in zip(streams, sources, strict=True):
             stream.kind, stream.link, stream.start, stream.stop = source.kind, source.link, source.start, source.stop
             stream.size, stream.buckets = (
-                self.model.sizes[source.agent],
+                self._rows(source),
                 self._buckets(source) * (source in self._remembered),
             )
             stream.rate, stream.variance = self._rate(source), self._variance(source.agent)
@@ -95,6 +95,11 @@ class View:
             self._constant_rows += len(matrix)
         return self._probe(key, probe, first, k, len(matrix))
 
+    def _rows(self, source: Source) -> int:
+        """Return how many numbers of each message a source gives. A vote has more than its sender's task."""
+        is_message = source.kind in (listeners.SENT, listeners.SENT_ON, listeners.RECEIVED)
+        return self.protocol.rows if is_message and self.protocol.mechanism else int(self.model.sizes[source.agent])
+
     def _variance(self, k: int) -> float:
         return self.model.prior.traces[k] / self.model.sizes[k]
 
@@ -105,6 +110,8 @@ class View:
     def _rate(self, source: Source) -> float:
         """Return about how many messages a stream carries in a unit of time."""
         timing, network, rate = self.timing, self.model.network, 1 / self.timing.strides[source.agent]
+        if self.protocol.mechanism:  # one report in a whole run
+            return 1 / timing.settings.end
         if self.protocol.rule == rules.GOSSIP:
             rate *= (
                 2

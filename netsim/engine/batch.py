@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 def bytes_per_run(plan: Plan) -> int:
     """Return about how much memory each run of a chunk takes."""
     model, projection = plan.model, plan.protocol.projection
-    rows = 9 * model.starts[-1] + plan.timing.capacity()[0] * (model.sizes.max() + 2) + 8 * len(plan.timing.records)
+    rows = 9 * model.starts[-1] + plan.timing.capacity()[0] * (plan.protocol.rows + 2) + 8 * len(plan.timing.records)
     if plan.protocol.noise == "adaptive":
         rows += len(projection.terms) + len(projection.costs) + math.prod(projection.work.shape[:-1])
     return 8 * int(rows)
@@ -118,7 +118,7 @@ def _figures(world: World, curves: Array, w: Array, tasks: Array, targets: Array
     """Return every figure that is a mean over runs, for each run."""
     plan, model, protocol = world.plan, world.plan.model, world.plan.protocol
     errors = np.add.reduceat((targets - protocol.shrink * w) ** 2, model.starts[:-1])
-    figures = {"msd": curves[:, record.MSD], "agent_msd": errors}
+    figures = {"msd": curves[:, record.MSD] * (model.network.size / model.learners), "agent_msd": errors}
     if (start := model.scenario.steady_from) is not None:
         figures["steady_msd"] = figures["msd"][plan.timing.records >= plan.timing.base.units(start)].mean(axis=0)
     if protocol.noise == "adaptive":

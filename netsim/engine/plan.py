@@ -47,7 +47,7 @@ class Plan:
     def is_certain(self) -> bool:
         """Whether every run would be the same, as when agents read the user's records and nothing is drawn."""
         protocol, timing = self.protocol, self.timing
-        drawn = protocol.noise or protocol.is_plugin or timing.random or timing.qualities["noise"].any()
+        drawn = protocol.noise or protocol.needs_simpy or timing.random or timing.qualities["noise"].any()
         return self.model.data.kind == data.RECORDS and self.model.truth is not None and not drawn
 
     def schedule_of(self, runs: Any) -> Any:

@@ -53,8 +53,9 @@ class Processes:
         ids, mask = model.network.ids, world.deal.mask[model.starts[k] : model.starts[k + 1], world.columns]
         neighbours = {ids[other]: int(model.sizes[other]) for other in model.network.neighbours(k)}
         report = partial(protocol.report, mask=mask.take(range(len(self.exchange.runs)), axis=1, mode="clip"))
-        kit = Kit(ids[k], neighbours, partial(neighbourhood, model, k), dict(protocol.experiment.options), report)
-        return protocol.agent(kit, Port(self.exchange, k), world.state.agents, self._agents)
+        options = dict(protocol.experiment.options)
+        kit = Kit(ids[k], neighbours, partial(neighbourhood, model, k), options, report, protocol.mechanism)
+        return protocol.role(k)(kit, Port(self.exchange, k), world.state.agents, self._agents)
 
     def _script(self, event: Scripted) -> ProcessGenerator:
         yield Moment(self.env, event.time, SCRIPT)

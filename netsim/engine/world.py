@@ -53,7 +53,7 @@ class World:
             segments=table(SEGMENT, 0 if lanes is None else GROUPS),
             sums=np.zeros((len(self.groups), survey.size)),
         )
-        bus = timing.new_bus(protocol.experiment, plan.model.sizes.max() + (protocol.rule == rules.PUSH_SUM), width)
+        bus = timing.new_bus(protocol.experiment, protocol.rows, width)
         self.state = State(protocol.new_agents(lanes, timing.together), bus, survey.view.new_taps(width), recorder)
         self.use(bus)
 

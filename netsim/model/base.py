@@ -45,6 +45,11 @@ class Model:
         """Each agent's dimension."""
         return np.diff(self.starts)
 
+    @property
+    def learners(self) -> int:
+        """How many agents the MSD is a mean over. The others have nothing to learn, and no error."""
+        return self.network.size
+
     def coordinates(self, agents: Array | list[int]) -> Array:
         """Return the coordinates of these agents, joined."""
         return spans(self.starts[agents], self.sizes[agents])

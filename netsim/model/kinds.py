@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from netsim.core.errors import InputError
-from netsim.model import average, flow, records, regression, table
+from netsim.model import average, flow, poll, records, regression, table
 from netsim.model.base import Model
 from netsim.scenario.schema import Scenario
 
@@ -14,6 +14,7 @@ _BUILDERS: dict[str, Callable[[Scenario, Any], Model]] = {
     "table": table.build,
     "flow": flow.build,
     "data": records.build,
+    "private_mean": poll.build,
 }
 
 

@@ -103,7 +103,7 @@ def build(scenario: Scenario, task: Measurements) -> Model:
     """Return the model of a scenario with `kind = "data"`."""
     if any(event.scale_prior for event in scenario.event):
         raise InputError("event.scale_prior moves the true tasks, which records do not have; remove it.")
-    records = _read(scenario, task)
+    records = read_files(scenario, task.files, task.agent_column, task.target, task.features, task.missing)
     network = _matched(given_network(scenario), in_order(records.target))
     parts = [_split(records, name, task.holdout) for name in network.ids]
     scaling = fit_scaling(np.concatenate([training for training, _ in parts]), task.features)
@@ -144,22 +144,23 @@ def build(scenario: Scenario, task: Measurements) -> Model:
     return model
 
 
-def _read(scenario: Scenario, task: Measurements) -> "Records":
+def read_files(
+    scenario: Scenario, files: list[str], agent_column: str | None, target: str, features: list[str], missing: list[str]
+) -> "Records":
+    """Return the records in the files that task.files names."""
     from netsim.scenario.records import read_records  # pandas is slow to import
 
     paths: list[Path] = []
-    for pattern in task.files:
+    for pattern in files:
         folder = scenario.path("")
         matches = glob.glob(pattern, root_dir=folder)  # noqa: PTH207 (Path.glob refuses an absolute pattern)
         names = [pattern] if (folder / pattern).exists() else sorted(matches)
         if not names:
             raise InputError(f"task.files has {pattern}, which matches no file; paths start at {folder.resolve()}.")
         paths += [folder / name for name in names]
-    limits.refuse_above(limits.DIMENSION, len(task.features) + 1, "features")
+    limits.refuse_above(limits.DIMENSION, len(features) + 1, "features")
     with within("task.files"):
-        return read_records(
-            paths, agent_column=task.agent_column, target=task.target, features=task.features, missing=task.missing
-        )
+        return read_records(paths, agent_column=agent_column, target=target, features=features, missing=missing)
 
 
 def _matched(network: Network | None, ids: list[str]) -> Network:

@@ -197,7 +197,7 @@ class Experiment(Section):
     """Default: the protocol's name."""
     protocol: Name = ""
     """`atp` (the default), `nocoop`, `mda` or `diffusion`; for averages `consensus` (the default), `gossip` or
-    `push_sum`; or a plugin's name."""
+    `push_sum`; for private means `local` (the default), `federated` or `central`; or a plugin's name."""
     privacy: BelowOne | None = None
     """ρ: the share of each task's prior variance that is promised to remain. Leave out for no noise."""
     noise: Literal["optimal", "transient", "limit", "adaptive", "mask"] | None = None
@@ -216,6 +216,12 @@ class Experiment(Section):
     """With `perturbing`: agents know the prior, and shrink their estimate by 1/(1 + σ²)."""
     matrix: Matrix | None = None
     """For `consensus`: your own doubly stochastic weights, in agent order. Default: Metropolis weights."""
+    epsilon: Annotated[Positive, Field(ge=1e-6)] | None = None
+    """For private means: ε of differential privacy. Leave out for no noise."""
+    level: Literal["item", "user"] | None = None
+    """What ε hides: one record, or all of one user's. Default: `user`, and `item` for `federated`."""
+    estimator: Literal["simple", "two_stage"] | None = None
+    """At the level `user`. Default: `two_stage` where there are enough users and records for it to be better."""
     dummy: BelowOne = 0.0
     """With network dynamics: chance that a layer is made to look up for one period."""
     withhold: BelowOne = 0.0

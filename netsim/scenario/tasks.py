@@ -26,6 +26,7 @@ from netsim.scenario.fields import (
 )
 
 LEARNING = ("atp", "nocoop", "mda", "diffusion")
+POLLING = ("local", "federated", "central")
 AVERAGING = ("consensus", "gossip", "push_sum")
 
 
@@ -166,6 +167,43 @@ class Measurements(Kind):
     """μ of the LMS step on the scaled columns. Default: 0.002, or less if a row would make that overshoot."""
 
 
+class PrivateMean(Kind):
+    """Users send reports to a server, which estimates the mean of their records under differential privacy."""
+
+    protocols: ClassVar = POLLING
+    sets_duration: ClassVar = True
+
+    kind: Literal["private_mean"]
+    bounds: Annotated[list[Number], Field(min_length=2, max_length=2)] = [0.0, 1.0]
+    """Public bounds of a record. Your own records are clipped to them."""
+    users: Annotated[Whole, Field(ge=2, le=limits.USERS)] = 100
+    """S: how many users there are, if records are drawn."""
+    records: Annotated[Whole, Field(ge=1, le=limits.RECORDS_OF_A_USER)] = 100
+    """n: how many records each of them has."""
+    probability: Share = 0.5
+    """Chance that a drawn record is at the upper bound, and not at the lower."""
+    files: Words = []
+    """Tables of your own records, in place of drawn ones. A name may hold `*`."""
+    agent_column: str | None = None
+    """The column of the users' ids. Default: each file is one user, named as the file."""
+    column: str | None = None
+    """The column of the records."""
+    missing: Words = []
+    """Marks of a gap, beside an empty cell and NA."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        drawn, own = {"users", "records", "probability"}, {"agent_column", "column", "missing"}
+        given = {key for key in drawn | own if getattr(self, key) != PrivateMean.model_fields[key].default}
+        if self.bounds[0] >= self.bounds[1]:
+            raise InputError(f"has bounds = {self.bounds}; put the smaller number first")
+        if self.files and not (self.column and "bounds" in self.model_fields_set):
+            raise InputError("has files, which need a column, and bounds that are chosen without looking at them")
+        for key in sorted(given & (drawn if self.files else own)):
+            raise InputError(f"has {key}, which goes only {'without' if self.files else 'with'} files; remove it")
+        return self
+
+
 def _kind(task: Any) -> str:
     return f"<{task.get('kind', 'regression') if isinstance(task, dict) else getattr(task, 'kind', 'regression')}>"
 
@@ -175,6 +213,7 @@ Task = Annotated[
     | Annotated[Average, Tag("<average>")]
     | Annotated[Table, Tag("<table>")]
     | Annotated[Flow, Tag("<flow>")]
-    | Annotated[Measurements, Tag("<data>")],
+    | Annotated[Measurements, Tag("<data>")]
+    | Annotated[PrivateMean, Tag("<private_mean>")],
     Discriminator(_kind),
 ]

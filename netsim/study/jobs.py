@@ -84,11 +84,11 @@ def trials(scenario: Scenario, engine: str) -> Iterator[Trial]:
 
 
 def _engine(protocol: Protocol, wanted: str) -> str:
-    if protocol.is_plugin and wanted == "compiled":
+    if protocol.needs_simpy and wanted == "compiled":
         raise InputError(
-            f'experiment.{protocol.experiment.name}.protocol is a plugin, which needs the engine "simpy" or "auto".'
+            f'experiment.{protocol.experiment.name}.protocol is written in NumPy, and needs the engine "simpy" or "auto".'
         )
-    return "simpy" if protocol.is_plugin or wanted == "simpy" else "compiled"
+    return "simpy" if protocol.needs_simpy or wanted == "simpy" else "compiled"
 
 
 def _plans(point: Point, protocol: Protocol) -> list[Plan]:

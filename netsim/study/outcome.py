@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from netsim.eavesdropper import lmmse
+from netsim.eavesdropper.neighbours import best_test
 from netsim.engine.plan import GROUPS, Plan
 from netsim.engine.tally import Divergence, Tally
 from netsim.model.average import Averaging
@@ -31,7 +32,7 @@ def describe(plan: Plan) -> xr.Dataset:
         proven = ""
     facts = {
         "protocol": protocol.experiment.protocol,
-        "mechanism": protocol.noise or protocol.experiment.obfuscation or "",
+        "mechanism": str(protocol.mechanism or protocol.noise or protocol.experiment.obfuscation or ""),
         "promised": protocol.privacy / timing.scales()[-1],
         "proven": proven,
         "final_time": timing.times[-1],
@@ -69,6 +70,9 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally) -> Outcome:
             found[name] = xr.DataArray(values, model.axes(name), tuple(model.axes(name)))
         errors = lmmse.errors(attacked.survey, heard.column("products"), heard.runs, plan.timing.scales())
         leakage = Leakage(attacked, heard.runs).dataset(attacked.survey.listeners, errors)
+    if mechanism := plan.protocol.mechanism:
+        leakage = leakage.drop_vars([name for name in leakage if "privacy_error" in str(name)])
+        found |= best_test(mechanism) if mechanism.epsilon < np.inf and not plan.protocol.is_plugin else {}
     figures, notes = conclude(plan, leakage.assign(found), notes, [tally.divergence, heard.divergence])
     sent, lost, late, steps = np.sum(tally.column("counts"), axis=0)
     counts = {"messages": xr.DataArray([sent, sent - lost - late, lost, late], {"fate": FATES}), "agent_steps": steps}

@@ -20,9 +20,11 @@ from netsim.study.leakage import Leakage
 from netsim.study.outcome import Outcome, conclude, describe
 from netsim.study.points import Point, blame, gather, points
 from netsim.theory.curves import Curves
+from netsim.theory.rates import squared_error
 from netsim.theory.rounds import NoTheory, lock_step
 
-_BESIDE = ("msd", "learning_error", "privacy_error", "privacy_index", "privacy_left", "left")
+_FOR_FIGURES = ("steps", "second_eigenvalue")  # of averages
+_BESIDE = ("msd", "learning_error", "privacy_error", "privacy_index", "privacy_left", "left", *_FOR_FIGURES)
 # The work that theory may add to a run: about half a second in all, and a tenth of the time of each coordinate's step.
 _FREE_WORK, _WORK_PER_STEP = 1.2e8, 0.04
 
@@ -72,6 +74,15 @@ def _averaging(plan: Plan, budget: float) -> Outcome:
     return conclude(plan, figures, plan.protocol.notes, [])
 
 
+def _private_mean(plan: Plan, budget: float) -> Outcome:
+    """Return the formula, which holds for the final time."""
+    mechanism, errors = plan.protocol.mechanism, np.full((len(plan.timing.records), plan.model.network.size), np.nan)
+    if mechanism is None or plan.protocol.is_plugin:
+        raise NoTheory("a plugin's rules are not known to theory")
+    errors[-1] = (np.arange(errors.shape[1]) == mechanism.poll.server) * squared_error(mechanism, plan.timing)
+    return conclude(plan, _accuracy(plan, errors), plan.protocol.notes, [])
+
+
 def _learning(plan: Plan, budget: float) -> Outcome:
     """Return the figures of agents that learn from data. If the user's numbers fix the tasks, a twin is attacked."""
     timing, twin, rounds = plan.timing, plan.model.twin(), lock_step(plan.protocol, plan.timing)
@@ -91,12 +102,12 @@ def _learning(plan: Plan, budget: float) -> Outcome:
 
 
 # By task.kind. Every other kind learns from data.
-_THEORIES: dict[str, Callable[[Plan, float], Outcome]] = {"average": _averaging}
+_THEORIES: dict[str, Callable[[Plan, float], Outcome]] = {"average": _averaging, "private_mean": _private_mean}
 
 
 def _accuracy(plan: Plan, errors: np.ndarray) -> xr.Dataset:
     """Return the MSD and its kin from the errors by (time, agent). Exact figures have a standard error of zero."""
-    found = xr.Dataset({"msd": ("time", errors.mean(axis=1)), "agent_msd": ("agent", errors[-1])})
+    found = xr.Dataset({"msd": ("time", errors.sum(axis=1) / plan.model.learners), "agent_msd": ("agent", errors[-1])})
     if (start := plan.model.scenario.steady_from) is not None:
         found["steady_msd"] = errors[plan.timing.records >= plan.timing.base.units(start)].mean()
     return found.assign({f"{name}_se": 0 * values for name, values in found.items()})

@@ -23,6 +23,8 @@ class Verdict:
 def verdicts(final: xr.Dataset) -> list[Verdict]:
     """Return the verdicts on one experiment, from its figures at the final time."""
     promised, proven, name = float(final["promised"]), final["proven"].item(), str(final["experiment"].item())
+    if "tap_power" in final and not math.isnan(final["tap_power"]):
+        return [_test_verdict(final, name)]
     if not promised or "privacy_left" not in final or not math.isnan(final["diverged_at"]):
         return []
     found, lefts = [], final["privacy_left"].to_numpy()
@@ -36,6 +38,15 @@ def verdicts(final: xr.Dataset) -> list[Verdict]:
         judged = _judge(margin, error, proven == "everything", eavesdropper, _worst_case(own, promised))
         found.append(Verdict(name, eavesdropper, *judged))
     return found
+
+
+def _test_verdict(final: xr.Dataset, name: str) -> Verdict:
+    """Judge a private mean, whose promise is that no test has more power than γe^ε at the level γ."""
+    level, power, bound = (float(final[f"tap_{figure}"]) for figure in ("level", "power", "bound"))
+    error = math.hypot(final["tap_power_se"], final["tap_bound_se"])
+    facts = f"at a level of {percent(level)} its power is {percent(power, error)}, and ε allows {percent(bound)}"
+    heard = "the release" if final["protocol"] == "central" else "a user's link"
+    return Verdict(name, "best_test", *_judge(bound - power, error, True, f"the best test of {heard}", facts))
 
 
 def each_eavesdropper(final: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:

@@ -13,8 +13,8 @@ from netsim.core.kernel import Array
 from netsim.theory.rounds import NoTheory, lock_step
 
 AGENTS = 2000
-_WORK = 2e10  # in multiplications by sparse matrices: under a minute
-_CALL = 3e4  # what one step costs beside them
+_WORK = 1e10  # in passes over one number, as every budget of theory: under a minute
+_CALL = 1e4  # what one step costs beside them
 _SETTLED = 1e-30  # of the first disagreement: all that is left is rounding
 
 
@@ -30,7 +30,7 @@ class Weights:
 
     @property
     def cost(self) -> float:
-        return self.W.shape[0] * (self.W.nnz + 8 * self.W.shape[0])
+        return self.W.shape[0] * (self.W.nnz / 8 + self.W.shape[0])
 
     def follow(self, F: Array, steps: int) -> Array:
         found, ones = [(F**2).sum(axis=1)], np.ones(len(F))
@@ -57,7 +57,7 @@ class Pairs:
 
     @property
     def cost(self) -> float:
-        return self.D.shape[1] * (self.D.shape[0] + 12 * self.D.shape[1])
+        return self.D.shape[1] * (self.D.shape[0] / 8 + 2 * self.D.shape[1]) + 10 * self.D.shape[0]
 
     def follow(self, F: Array, steps: int) -> Array:
         """E[WSWᵀ] = S − α(LS + SL) + α² E[(dᵀSd) ddᵀ], where L = E[ddᵀ]."""
@@ -87,9 +87,8 @@ class Averager:
     def disagreement(self, F: Array, budget: float = np.inf) -> Array:
         """Return E[(s_ℓ − x̄)²] by (time, agent), if x − x̄ has the second moment FFᵀ. For F = I − 11ᵀ/N it is Φ_ℓℓ."""
         most = int(self.steps[-1] + self.poisson * (8 * self.steps[-1] ** 0.5 + 20))
-        affordable = int(min(budget, _WORK) / (self.step.cost + _CALL))
-        found = self.step.follow(F, min(most, affordable))
-        if affordable < len(found) <= most:
+        affordable = int((min(budget, _WORK) - len(F) ** 3 / 20) / (self.step.cost + _CALL))  # λ takes the N³
+        if affordable < 1 or affordable < len(found := self.step.follow(F, min(most, affordable))) <= most:
             raise NoTheory(f"{most:,} steps of {len(F):,} agents are too many to follow exactly")
         found, tau = found.clip(0), np.arange(len(found))  # a sequence that has settled keeps its last value
         if not self.poisson:

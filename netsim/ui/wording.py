@@ -16,6 +16,15 @@ _TITLES = {
     "drift": "Drift of the average",
     "rms_error": "RMS error",
     "agent_msd": "MSD",
+    "phi": "Φ, mean of the diagonal",
+    "steps": "Steps τ",
+    "second_eigenvalue": "Second eigenvalue λ",
+    "least_steps": "Least steps τmin",
+    "crossing_error": "Preserving wins below the error",
+    "trade_off": "Privacy by learning error",
+    "tap_level": "Tap's test: level γ",
+    "tap_power": "Tap's test: power",
+    "tap_bound": "Tap's test: bound",
 }
 _DECIBELS = {"msd", "agent_msd", "privacy_error", "learning_error", "noise_power"}
 _SHARES = {"privacy_left", "agent_left", "insider_left", "left", "floor", "promised", "silent_share", "messages_lost"}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import xarray as xr
 
 from netsim.core.errors import InputError, suggest
-from netsim.ui.figures import panels
+from netsim.ui.figures import averages, panels
 from netsim.ui.figures.network import leak_map
 from netsim.ui.figures.series import left_out, of_worst_target, pick, swept
 from netsim.ui.figures.sheet import Chart, Panel
@@ -65,6 +65,8 @@ FIGURES: dict[str, Callable[[xr.Dataset, str], Chart | None]] = {
     "privacy": privacy,
     "tradeoff": tradeoff,
     "eavesdroppers": eavesdroppers,
+    "strategies": averages.strategies,
+    "rates": averages.rates,
 }
 # Variables that those show. Any other that runs over time, or is one number in a sweep, gets a figure of its own.
 _SHOWN = {"msd", "learning_error", "privacy_error", "privacy_index", "privacy_left", "promised"}

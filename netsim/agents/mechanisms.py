@@ -1,0 +1,156 @@
+"""Differentially private means: the noise in users' reports, and in the server's release. Records lie in [0, 1]."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from netsim.core.errors import InputError
+from netsim.core.kernel import Array
+from netsim.model.poll import Poll
+from netsim.scenario import limits
+from netsim.scenario.schema import Experiment
+
+Normals = Callable[[int], Array]  # gives so many rows of standard normals, with a column for each run
+Interval = tuple[Any, Any]
+WHOLE = 0.0, 1.0
+_ENOUGH = 500  # Sε² from which the first of two stages finds the right bin
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanism:
+    """One setting of privacy. Arrays have the runs on their last axis."""
+
+    poll: Poll
+    setting: str  # central, federated or local
+    epsilon: float  # infinite for no privacy
+    level: str  # item or user
+    bins: int  # J of the two-stage estimator, or 0 for the simple one
+
+    def __str__(self) -> str:
+        stages = "two_stage" if self.bins else "simple"
+        return f"{self.level} level, {stages}" if self.epsilon < math.inf else ""
+
+    @property
+    def has_vote(self) -> bool:
+        """Whether every second user votes on the interval, in place of reporting."""
+        return self.setting == "local" and self.bins > 0
+
+    @property
+    def voters(self) -> Array:
+        return self.poll.users[::2] if self.has_vote else self.poll.users[:0]
+
+    @property
+    def reporters(self) -> Array:
+        return self.poll.users[1::2] if self.has_vote else self.poll.users
+
+    def reach(self, records: Any) -> Any:
+        """Return how far a neighbouring input can move the mean of a user who has so many records."""
+        return 1 / records if self.level == "item" else 1.0
+
+    def bin_of(self, means: Array) -> Array:
+        return (means * self.bins).astype(int).clip(0, self.bins - 1)
+
+    def around(self, winner: Any) -> Interval:
+        """Return I: a bin and its two neighbours."""
+        return ((winner - 1) / self.bins).clip(0), ((winner + 2) / self.bins).clip(max=1)
+
+    def vote(self, mean: Array, normals: Normals) -> Array:
+        """Return a one-hot vector for the mean's bin, with each bit flipped with probability 1/(1 + e^(ε/2))."""
+        flips = normals(self.bins) < special.ndtri(special.expit(-self.epsilon / 2))
+        return ((np.arange(self.bins)[:, None] == self.bin_of(mean)) ^ flips).astype(float)
+
+    def winner(self, totals: Array, normals: Normals) -> Array:
+        """Return the bin with most votes or, under Lap(4/ε), with most users. A little noise breaks the votes' ties."""
+        scale = 1e-6 if self.has_vote else 4 / self.epsilon
+        return (totals + scale * laplace(normals, self.bins)).argmax(axis=0)
+
+    def report(self, mean: Array, records: int, interval: Interval, normals: Normals) -> Array:
+        """Return what a user tells the server. At the local item level it is the mean of records with noise on each."""
+        if self.setting == "central":
+            return mean
+        noise = (
+            laplace_sum(normals, records) if (self.setting, self.level) == ("local", "item") else laplace(normals)[0]
+        )
+        return mean.clip(*interval) + (interval[1] - interval[0]) * self.reach(records) / self.epsilon * noise
+
+    def release(self, reports: Array, normals: Normals, interval: Interval | None = None) -> Array:
+        """Return the estimate from the reports that have arrived, by (user, run). Two stages spend ε/2 each."""
+        if self.setting != "central":
+            return reports.mean(axis=0)
+        if interval is None:
+            interval = self.around(self.winner(self._histogram(reports), normals)) if self.bins else WHOLE
+        scale = (interval[1] - interval[0]) * self.reach(self.poll.counts.min()) / len(reports)
+        return (
+            reports.clip(*interval).mean(axis=0) + (2 if self.bins else 1) * scale / self.epsilon * laplace(normals)[0]
+        )
+
+    def _histogram(self, reports: Array) -> Array:
+        runs = reports.shape[1]
+        return np.bincount((self.bin_of(reports) * runs + np.arange(runs)).ravel(), None, self.bins * runs).reshape(
+            -1, runs
+        )
+
+
+def laplace(normals: Normals, rows: int = 1) -> Array:
+    """Return rows of Lap(1). Z₁Z₂ + Z₃Z₄ has its characteristic function, 1/(1 + t²)."""
+    z = normals(4 * rows).reshape(4, rows, -1)
+    return z[0] * z[1] + z[2] * z[3]
+
+
+def laplace_sum(normals: Normals, n: int) -> Array:
+    """Return the sum of n draws of Lap(1), as √(2G) Z with G ~ Gamma(n), by Marsaglia and Tsang's rejection."""
+    z, d = normals(1)[0], n - 1 / 3
+    gamma = np.zeros_like(z)
+    while not gamma.all():  # the last thing drawn, so the number of rounds that other runs need changes nothing
+        x, a, b = normals(3)
+        v = (1 + x / math.sqrt(9 * d)).clip(1e-30) ** 3
+        accepted = -(a * a + b * b) / 2 < x * x / 2 + d * (1 - v + np.log(v))
+        gamma = np.where(accepted & (gamma == 0), d * v, gamma)
+    return np.sqrt(2 * gamma) * z
+
+
+def build_mechanism(poll: Poll, experiment: Experiment, setting: str) -> tuple[Mechanism, list[str]]:
+    """Return an experiment's mechanism, and what the user should know about it."""
+    key, epsilon = f"experiment.{experiment.name}", experiment.epsilon or math.inf
+    level = experiment.level or ("item" if setting == "federated" else "user")
+    if not experiment.epsilon and (experiment.level or experiment.estimator):
+        raise InputError(f"{key} has a level or an estimator but no epsilon; give it one, or remove them.")
+    if (setting, level) == ("federated", "user"):
+        raise InputError(f'{key}.level is "user", but "federated" protects single records; use the protocol "local".')
+    if experiment.estimator == "two_stage" and level == "item":
+        raise InputError(f'{key}.estimator is "two_stage", which is for the level "user"; remove it.')
+    bins, central = math.ceil(poll.counts.min() ** 0.5 / 2), setting == "central"
+    # The central count is under noise that falls only as 1/ε, and its release gains only from 72h² < 2 on.
+    sure = len(poll.users) * epsilon * (min(epsilon, 1) if central else epsilon) >= _ENOUGH
+    pays = bool(experiment.epsilon) and level == "user" and sure and bins >= (7 if central else 5)
+    two_stages = experiment.estimator == "two_stage" if experiment.estimator else pays
+    mechanism, notes = Mechanism(poll, setting, epsilon, level, bins * two_stages), []
+    limits.refuse_above(limits.VOTE_BITS, len(mechanism.voters) * bins, "bits of votes", 'Use estimator = "simple".')
+    if central and experiment.epsilon:
+        notes.append("central privacy covers the release alone: the server, and any tap, sees each user's true mean.")
+    if two_stages and not sure:
+        notes.append(
+            'with so few users the first stage often picks a wrong bin, which the formula leaves out; try "simple".'
+        )
+    if two_stages and poll.truth is not None:
+        means = (poll.truth[poll.users] - poll.low) / poll.span
+        if outside := np.mean(means != means.clip(*likely_interval(mechanism))):
+            notes.append(
+                f"two stages assume that users are alike, but clip {outside:.1%} of your users' means, which biases "
+                'the estimate; compare estimator = "simple".'
+            )
+    return mechanism, notes
+
+
+def likely_interval(mechanism: Mechanism) -> Interval:
+    """Return the interval that the first stage finds if it goes well. Only formulas and warnings may use it."""
+    poll = mechanism.poll
+    if not mechanism.bins:
+        return WHOLE
+    asked = mechanism.voters if mechanism.has_vote else poll.users
+    means = np.array([poll.mean]) if poll.truth is None else poll.truth[asked]
+    return mechanism.around(np.bincount(mechanism.bin_of((means - poll.low) / poll.span)).argmax())
