@@ -19,6 +19,7 @@ _MODULES = {
     ],
     "study.runner": ["run"],
     "study.predict": ["predict"],
+    "study.check": ["check"],
     "study.summary": ["summarise"],
     "study.folder": ["load_result"],
 }

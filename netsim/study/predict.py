@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -58,7 +59,8 @@ def add_exact(point: Point, outcomes: list[Outcome], among: int) -> None:
     for protocol, sampled in zip(point.protocols, outcomes, strict=True):
         with suppress(NoTheory):
             found = exact(protocol, timing, free + _WORK_PER_STEP * steps).figures
-            known = (name for name in _BESIDE if name in found and found[name].notnull().any())
+            names = (*_BESIDE, *(f"steady_{name}" for name in _BESIDE))
+            known = (name for name in names if name in found and found[name].notnull().any())
             sampled.figures.update({f"{name}_exact": found[name] for name in known})
 
 
@@ -91,14 +93,32 @@ def _learning(plan: Plan, budget: float) -> Outcome:
         protocol = replace(build_protocol(twin, plan.protocol.experiment), powers=plan.protocol.powers)
         attacked, budget = build_plan(protocol, timing, attacks=False), budget / 2
     found, notes = listeners(attacked.protocol, timing)
-    heard = Curves(attacked.protocol, rounds, found, budget)
+    heard = own = Curves(attacked.protocol, rounds, found, budget)
     errors = heard.follow(attacked.error_limit)
     if attacked is not plan:
-        errors = Curves(plan.protocol, rounds, [], budget).follow(plan.error_limit)
+        errors = (own := Curves(plan.protocol, rounds, [], budget)).follow(plan.error_limit)
     with np.errstate(all="ignore"):
         figures = Leakage(attacked, None).dataset(found, heard.errors()).assign(_accuracy(plan, errors))
     past = [Divergence(int(t), int(errors[t].argmax())) for t in np.flatnonzero(errors.max(axis=1) > plan.error_limit)]
+    if budget == np.inf:
+        try:
+            figures = figures.assign(_steady_state(own, heard))
+        except NoTheory as reason:
+            notes.append(f"no steady state is given, as {reason}. `netsim check` says more.")
     return conclude(plan, figures, plan.protocol.notes + notes + heard.notes, [*past])
+
+
+def _steady_state(own: Curves, heard: Curves) -> dict[str, Any]:
+    """Return the limits of the MSD, of eq. 80, and of what one message leaves."""
+    errors, attacks = heard.steady_state()
+    errors, scale = errors if own is heard else own.steady_state()[0], own.rounds.timing.scales()[-1]
+    inferred = [one.weight * error for one, error in attacks.items() if one.figure == "privacy_error"]
+    left = [error / (scale * one.variances[0]) for one, error in attacks.items() if one.figure == "one_message"]
+    return {
+        "steady_state_msd": errors.mean(),
+        "steady_state_privacy_error": sum(inferred) if inferred else np.nan,
+        "steady_state_privacy_left": ("attack", [min(left, default=np.nan), np.nan]),
+    }
 
 
 # By task.kind. Every other kind learns from data.

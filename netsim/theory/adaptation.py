@@ -34,8 +34,7 @@ class Adaptation:
         self.gains = self.steps[:, None, None] * self.regressors  # μR
         self.floor = self.steps[:, None, None] ** 2 * noises
         self.drift = -(self.steps[:, None] * biases)[self.real]
-        pull = sparse.csr_array((self.entries(self.gains), self.places), shape=(len(self.drift),) * 2)
-        self.matrix = sparse.eye_array(len(self.drift), format="csr") - pull  # A
+        self.matrix = sparse.eye_array(len(self.drift), format="csr") - self.join(self.gains)  # A
 
     def blocks(self, matrix: Array) -> Array:
         """Return the diagonal blocks of a matrix over all coordinates."""
@@ -44,6 +43,10 @@ class Adaptation:
     def entries(self, blocks: Array) -> Array:
         """Return the entries of such blocks, in the order of `places`."""
         return blocks[self._pairs]
+
+    def join(self, blocks: Array) -> sparse.csr_array:
+        """Return the block-diagonal matrix of such blocks."""
+        return sparse.csr_array((self.entries(blocks), self.places), shape=(len(self.drift),) * 2)
 
     def split(self, rows: Array) -> Array:
         """Return the rows of a matrix by agent."""

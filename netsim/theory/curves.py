@@ -12,6 +12,7 @@ from netsim.theory.attacks import Squad
 from netsim.theory.moments import WORK, Moments, check_work
 from netsim.theory.rounds import NoTheory, Rounds
 from netsim.theory.signals import past_needed
+from netsim.theory.steady import settle
 from netsim.theory.system import System
 
 UNASKED_WORK = 1e9  # of an attack with memory whose targets nobody has named: several seconds
@@ -46,10 +47,11 @@ class Curves:
             self.system = System(self.protocol, self.rounds, past)
         for squad in self.squads:
             squad.attach(self.system)
+        self.moments = Moments(self.system)
 
     def follow(self, limit: float) -> Array:
         """Return the agents' errors by (time, agent). They are NaN after the first that is past the limit."""
-        rounds, moments, timing = self.rounds, Moments(self.system), self.rounds.timing
+        rounds, moments, timing = self.rounds, self.moments, self.rounds.timing
         scales, done = timing.scales(), rounds.latest(timing.records, rounds.wait) + 1
         errors = np.full((len(scales), self.system.model.network.size), np.nan)
 
@@ -75,6 +77,17 @@ class Curves:
             for one in self.listeners
         )
         return [Errors(own, own) for own in every]
+
+    def steady_state(self) -> tuple[Array, dict[Listener, float]]:
+        """After `follow`, return the limits of the agents' errors, and of the built-in attacks without memory."""
+        scale = self.rounds.timing.scales()[-1]
+        found: dict[Listener, float] = {}
+        errors, exchange = settle(self.moments, scale)
+        for squad in self.squads:
+            if not (squad.memory or squad.listeners[0].eavesdropper):
+                left = scale * squad.score(-1, exchange, self.moments.covariance[0])[:, 0]
+                found |= dict(zip(squad.listeners, left, strict=True))
+        return errors, {one: scale * one.variances[0] for one in self.listeners if not one.sources} | found
 
     def _spend(self, state: int) -> float:
         """Return what is left of the budget after the moments of a state of this size."""

@@ -61,6 +61,7 @@ class Exchange(Step):
     inputs: Matrix
     variances: Array
     spread: Array  # the covariance that those noises add: Γ
+    mixing: Matrix  # 𝒫 of Wang et al., eq. 20, whatever the age of each message
 
 
 def times(matrix: Matrix, stacked: Array) -> Array:
@@ -136,7 +137,7 @@ class System:
             span, matrix = slice(self.size), self.stored(sparse.hstack([biased, sparse.csr_array(matrix)]))
         inputs, variances = whole[:, self.size :], np.append(powers.repeat(self.model.sizes), self._link_variances)
         spread = dense((inputs * variances) @ inputs.T)
-        return Exchange(matrix, slice(self.error.start, self.size), span, shift, inputs, variances, spread)
+        return Exchange(matrix, slice(self.error.start, self.size), span, shift, inputs, variances, spread, mixing)
 
     def message(self, coordinates: Array, back: int) -> list[tuple[Array, float]]:
         """Return the columns and signs whose sum is the error of what was sent `back` rounds ago."""

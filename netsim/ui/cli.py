@@ -96,6 +96,17 @@ def new(example: Annotated[str | None, typer.Argument(help="Leave out to see the
     print(examples.describe() if example is None else examples.copy(example, Path()))
 
 
+@app.command()
+def check(file: ScenarioFile, changes: Changes = None, plugins: Plugins = None, as_json: Json = False) -> None:
+    """Validate a scenario, and report its network, its stability and the memory that a run needs."""
+    scenario = read_scenario(file, changes, plugins)
+
+    from netsim.study.check import check
+    from netsim.ui.check import show_check
+
+    show_check(check(scenario), as_json)
+
+
 def main() -> None:
     """Run the command line. Bad input ends in one message and status 2."""
     try:

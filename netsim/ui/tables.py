@@ -77,7 +77,7 @@ def _heading(name: str) -> str:
 
 def _versions(figures: xr.Dataset, name: str) -> Iterator[tuple[str, Any]]:
     """Yield a figure's text, and that of its exact value and steady average if there are any."""
-    for version in "{}", "{}_exact", "steady_{}", "steady_{}_exact":
+    for version in "{}", "{}_exact", "steady_{}", "steady_{}_exact", "steady_state_{}":
         if version.format(name) in figures:
             yield " ".join(version.format("").replace("_", " ").split()), _cells(figures, version.format(name))
 

@@ -32,13 +32,13 @@ _SHARES = {"privacy_left", "agent_left", "insider_left", "left", "floor", "promi
 
 def unit(name: str) -> str:
     """Return "dB", "%" or nothing: how a variable is shown. Results themselves are linear."""
-    name = name.removeprefix("steady_")
+    name = name.removeprefix("steady_").removeprefix("state_")
     return "dB" if name in _DECIBELS else "%" if name in _SHARES else ""
 
 
 def title(name: str) -> str:
     """Return what people call a variable."""
-    name = name.removeprefix("steady_")
+    name = name.removeprefix("steady_").removeprefix("state_")
     return _TITLES.get(name, name.removeprefix("agent_").replace("_", " ").capitalize())
 
 
