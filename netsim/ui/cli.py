@@ -39,7 +39,7 @@ def run(
     """Simulate a scenario, attack it, and save the results."""
     scenario = read_scenario(file, changes, plugins)
 
-    from netsim.study import disk, folder, runner
+    from netsim.study import folder, runner
     from netsim.ui import report, terminal
     from netsim.ui.studies import cluster_client, study_folder
 
@@ -51,8 +51,7 @@ def run(
             )
         folder.save(result, place)
         terminal.show(result, as_json)
-        with disk.writing(place):
-            report.write_report(result, place)
+        report.write_report(result, place)
     terminal.tell(f"Results are in {place}. Open report.html there, or see overview.png.")
     if result["diverged_at"].notnull().any():
         raise typer.Exit(1)

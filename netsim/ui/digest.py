@@ -27,12 +27,11 @@ def digest(result: xr.Dataset, brief: bool = False) -> Digest:
     cases = [Case(changes, *own) for changes, point in each_point(result) for own in each_final(point)]
     order = list(result.indexes["experiment"])
     cases.sort(key=lambda case: order.index(case.name))
-    key = "Left: the share of a secret's variance that an attack leaves, for the worst-off agent; 100% is no leak."
+    key = "Left: the share of the worst-off agent's variance that an attack leaves; 100% is no leak."
     return Digest(
         _headline(result),
         tables(cases, brief),
-        key
-        + (" ± is one standard error, where it is large enough to show." if result.attrs["engine"] != "theory" else ""),
+        key + (" ± is one standard error, unless too small to show." if result.attrs["engine"] != "theory" else ""),
         _verdicts(cases),
         [printable(warning) for warning in json.loads(result.attrs["warnings"])],
     )

@@ -8,6 +8,7 @@ import jinja2
 import xarray as xr
 
 from netsim.core.errors import InputError
+from netsim.study.disk import replacing
 from netsim.ui.digest import digest
 from netsim.ui.figures.catalogue import charts
 
@@ -44,10 +45,6 @@ def plot(
 
 
 def _write(file: Path, content: bytes) -> Path:
-    try:
-        file.write_bytes(content)
-    except OSError as error:
-        raise InputError(
-            f"{file} cannot be written: {error.strerror}. `netsim plot` draws the figures again."
-        ) from None
+    with replacing(file) as draft:
+        draft.write_bytes(content)
     return file

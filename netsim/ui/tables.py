@@ -121,7 +121,7 @@ def _main(cases: list[Case], brief: bool) -> Table:
     keys.sort(key=lambda key: headings.index(key[0]))
     if cases[0].changes:
         keys = [key for key in keys if not (brief and key[1]) or key[0] == headings[0]]
-        header = [*cases[0].headings(), *(f"{heading}: {detail}" if detail else heading for heading, detail in keys)]
+        header = [*cases[0].headings(), *(key[1] if brief and key[1] else ": ".join(filter(None, key)) for key in keys)]
         rows = [
             [*case.labels(), *(own.get(key) or "-" for key in keys)] for case, own in zip(cases, entries, strict=True)
         ]

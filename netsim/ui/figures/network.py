@@ -1,5 +1,6 @@
 """A map of the network, coloured by what each agent leaks."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,8 @@ def _map(line: Line, places: Any, pairs: Any, leaks: Any, ids: list[str]) -> Pan
         for share in (0.0, 0.25, 0.5, 0.75, 1.0) if len(known) else []:
             style = {"marker": "o", "markersize": 8, "markeredgecolor": "0.25", "markeredgewidth": 0.4}
             legend[f"{share:.0%}" + " leaks" * (share == 1)] = style | {"color": _COLOURS(share), "linestyle": "none"}
-        ax.set_title(printable(line.label, 44), fontsize=9 if len(line.label) < 28 else 6.5)
+        heading = "\n".join(textwrap.wrap(printable(line.label, 70), 38))
+        ax.set_title(heading, fontsize=9 if len(heading) < 28 else 7, pad=2)
         ax.margins(0.1 if ids else 0.04)
         ax.set_aspect("equal", "datalim")
         ax.set_axis_off()

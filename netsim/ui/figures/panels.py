@@ -36,7 +36,7 @@ def curves(result: xr.Dataset, data: xr.Dataset, name: str, x: str, heading: str
             if (own["high"] > own["low"]).any():
                 band = own["low"][known], own["high"][known]
                 ax.fill_between(places[known], *band, color=line.style["color"], alpha=0.22, linewidth=0)
-            legend[line.label] = line.style
+            legend.update(line.legend)
             if "exact" in own and len(known := _known(own["exact"], order)):
                 ax.plot(places[known], own["exact"][known], zorder=3, **extras.setdefault("theory", _EXACT))
             if "promise" in own and len(known := _known(own["promise"], order)):
@@ -65,7 +65,7 @@ def dots(result: xr.Dataset, data: xr.Dataset, name: str, dim: str, labels: Any,
             places = np.arange(len(shown)) + 0.8 * (number + 0.5) / len(every) - 0.4
             ax.vlines(places, own["low"], own["high"], color=line.style["color"], linewidth=0.8)
             ax.plot(places, own["value"], **line.style | _LOOSE)
-            legend[line.label] = line.style
+            legend.update(line.legend)
             for role, (word, style) in _MARKS.items():
                 marks = own.get(role, np.nan * places)
                 marks = np.where(marks < 100, marks, np.nan) if role == "floor" else marks
@@ -95,7 +95,7 @@ def tradeoff(result: xr.Dataset, accuracy: str, left: str) -> Panel:
             ax.hlines(y["value"], memory["value"], one["value"], color=colour, linewidth=0.6, linestyle=":")
             ax.plot(one["value"], y["value"], markersize=6, markerfacecolor="w", **style | _LOOSE)
             ax.plot(memory["value"], y["value"], markersize=6, **style)
-            legend[line.label] = style
+            legend.update(line.legend if x in result.dims else {line.label: style})
         ax.set(xlim=(-4, 104), xlabel="Left with memory (%): more private →")
         ax.margins(y=0.1)
         hollow = {"color": "0.35", "marker": "o", "markerfacecolor": "w", "linestyle": "none"}
@@ -146,6 +146,4 @@ def _finish(ax: Axes, name: str, heading: str, legend: Legend, extras: Legend) -
         ax.set_ylim(-4, 104)
     if not ax.lines:
         ax.text(0.5, 0.5, "not measured", color="0.4", ha="center", transform=ax.transAxes)
-    for word, style in extras.items():
-        legend.pop(f"{word} ", None)  # these go last, and the space keeps them apart from experiments' names
-        legend[f"{word} "] = style
+    legend.update({f"{word}  ": style for word, style in extras.items()})

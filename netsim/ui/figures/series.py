@@ -25,6 +25,7 @@ class Line:
     label: str
     place: dict[str, int]
     style: dict[str, Any]
+    legend: dict[str, dict[str, Any]]  # the entries that explain the style
 
 
 def swept(result: xr.Dataset) -> dict[str, list[Any]]:
@@ -40,17 +41,24 @@ def lines(result: xr.Dataset, x: str = "time", most: int = LINES) -> list[Line]:
         counts[max(reversed(counts), key=counts.__getitem__)] -= 1
     shown = [np.linspace(len(sweep[key]) - 1, 0, count).round().astype(int)[::-1] for key, count in counts.items()]
     points = [dict(zip(sweep, places, strict=True)) for places in product(*shown)]
-    found: list[Line] = []
+    # With a few points, the dashes tell them apart, and the legend need not list every combination.
+    crossed, found = 1 < len(names) <= len(_COLOURS) and 1 < len(points) <= len(_DASHES), list[Line]()
     for (number, name), (variant, point) in product(enumerate(names), enumerate(points)):
-        if len(names) == 1 or len(points) > len(_DASHES):
-            look, dash = len(found), len(found) // len(_COLOURS)
-        else:
-            look, dash = number, variant
-        style = {"color": _COLOURS[look % 7], "marker": _MARKERS[look % 10], "linestyle": _DASHES[dash % 4]}
         where = setting({key: sweep[key][place] for key, place in point.items()})
         label = ", ".join([name] * (len(names) > 1 or not where) + [where] * bool(where))
-        found.append(Line(label, point | {"experiment": number}, style))
+        style = _style(len(found))
+        legend = {label: style}
+        if crossed:
+            dashes = {"linestyle": _DASHES[variant]}
+            style, legend = _style(number) | dashes, {name: _style(number), f"{where} ": dashes | {"color": "0.3"}}
+        found.append(Line(label, point | {"experiment": number}, style, legend))
     return found
+
+
+def _style(number: int) -> dict[str, Any]:
+    turn, colour = divmod(number, len(_COLOURS))
+    marker, dashes = _MARKERS[number % len(_MARKERS)], _DASHES[turn % len(_DASHES)]
+    return {"color": _COLOURS[colour], "marker": marker, "linestyle": dashes}
 
 
 def left_out(result: xr.Dataset, x: str = "time", most: int = LINES) -> str:

@@ -10,10 +10,12 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from rich.cells import cell_len
 
 from netsim.ui.wording import printable
 
-Legend = dict[str, dict[str, Any]]  # each entry's label, and the style of its line
+# Each entry's label, and the style of its line. Spaces after a label put it later, and keep it apart from users' names.
+Legend = dict[str, dict[str, Any]]
 Panel = Callable[[Axes, Legend], None]
 
 _STYLE: dict[Any, Any] = {
@@ -85,12 +87,19 @@ def _add_legend(figure: Figure, legend: Legend, width: float) -> float:
     """Put the legend at the foot, and return its height in inches."""
     if not legend:
         return 0.0
-    labels = [printable(label, 48) for label in legend]
-    needs = [0.55 + 0.07 * len(label) for label in labels]
+    entries = sorted(legend, key=lambda label: len(label) - len(label.rstrip()))
+    labels = [printable(label.rstrip(), 48) for label in entries]
+    needs = [0.5 + 0.064 * cell_len(label) for label in labels]
     columns = len(labels) if sum(needs) < width else max(1, int(width / max(needs)))
-    handles = [Line2D([], [], **style) for style in legend.values()]
+    handles = [Line2D([], [], **legend[label]) for label in entries]
     drawn = figure.legend(
-        handles, [" "] * len(labels), loc="lower center", ncols=columns, frameon=False, columnspacing=1.2
+        handles,
+        [" "] * len(labels),
+        loc="lower center",
+        ncols=columns,
+        frameon=False,
+        columnspacing=1.2,
+        handlelength=2.4,
     )
     for text, label in zip(drawn.get_texts(), labels, strict=True):
         text.set_text(label)  # as an argument, a label that starts with _ may be dropped
