@@ -66,6 +66,12 @@ def test_agents_with_few_rows_and_similar_tasks_gain_without_a_lone_experiment(s
     np.testing.assert_allclose(result.gain, 1 - result.test_error_by_agent / result.alone_error, atol=1e-8)
 
 
+def test_agents_with_unlike_tasks_hardly_pool_and_lose_nothing(scenario):
+    result = netsim.run(scenario(records([200] * 6, spread=2)))
+    assert result.pooling < 0.05
+    assert result.gain.min() > -0.02
+
+
 def test_pooling_goes_from_each_agents_own_fit_to_one_for_all(scenario):
     result = netsim.run(scenario(records([200] * 3, spread=1), sweep={"task.pooling": [0, 0.5, 1]}))
     own, half, one = result.coefficients.sel(feature="x0").std("agent").to_numpy().ravel()

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from netsim.core import draws
 from netsim.core.errors import InputError, listing, within
 from netsim.core.ids import in_order
 from netsim.core.kernel import Array
-from netsim.model import constraints, data, prior
+from netsim.model import constraints, data
 from netsim.model.base import Model
+from netsim.model.fits import chance_share, fit_each, fitted_prior
 from netsim.model.network import Network, complete, given_network
 from netsim.model.scaling import Scaling, fit_scaling
 from netsim.scenario import limits
@@ -42,6 +42,7 @@ class Regressions(Model):
     scaling: Scaling
     tests: Array  # (agents, dimension + 1, dimension + 1): R such that ‖R[w; −1]‖ is the error on the held-out rows
     skipped: Array
+    pooling: float
 
     def twin(self) -> Self:
         if self.truth is None:
@@ -90,6 +91,7 @@ class Regressions(Model):
             "alone_error": self.alone[:, 0],
             "least_squares_error": self.errors(self.tasks(np.arange(1)))[:, 0],
             "rows_skipped": self.skipped,
+            "pooling": self.pooling,
             "leakage_measured_on": "synthetic twin",
         }
 
@@ -107,16 +109,12 @@ def build(scenario: Scenario, task: Measurements) -> Model:
     network = _matched(given_network(scenario), in_order(records.target))
     parts = [_split(records, name, task.holdout) for name in network.ids]
     scaling = fit_scaling(np.concatenate([training for training, _ in parts]), task.features)
-    rng = draws.generator(scenario.seed, draws.DATA)
-    # In the order of time an agent would end up fitted to its latest rows, not to all of them.
-    trainings = [scaling.apply(rng.permutation(training) if task.shuffle else training) for training, _ in parts]
-    fits = np.array([np.linalg.lstsq(own[:, :-1], own[:, -1])[0] for own in trainings])
-    size, counts = fits.shape[1], np.array([len(own) for own in trainings])
-    rows = [
-        np.column_stack([own[:, :-1], own[:, -1] - own[:, :-1] @ fit, np.zeros(len(own))])
-        for own, fit in zip(trainings, fits, strict=True)
-    ]
+    fits, rows = fit_each([scaling.apply(training) for training, _ in parts])
+    size, counts = fits.shape[1], np.array([len(own) for own in rows])
     noises = np.sqrt([(own[:, -2] ** 2).sum() for own in rows] / (counts - size).clip(1))
+    pooling = chance_share(fits, rows, network.pairs) if task.pooling is None else task.pooling
+    if task.shuffle:  # in the order of time an agent would end up fitted to its latest rows, not to all of them
+        rows = list(map(draws.generator(scenario.seed, draws.DATA).permutation, rows))
 
     # With μ‖u‖² ≤ 1 in every row, no step can overshoot.
     safe = min(_STEP, 1 / max((own[:, :size] ** 2).sum(axis=1).max() for own in rows))
@@ -130,15 +128,16 @@ def build(scenario: Scenario, task: Measurements) -> Model:
         lasting(scenario, ticks),
         network,
         constraints.related(network, size, np.ones(network.size), np.zeros(network.size)),
-        _fitted_prior(fits, float(np.mean(noises**2 / counts))),
+        fitted_prior(fits, float(np.mean(noises**2 / counts))),
         data.assemble(data.RECORDS, steps, noises, rows),
         truth=fits.ravel(),
         # An agent comes to rest where its data's pull μ(fit − w) meets its neighbours' pull.
-        coupling=1.0 if task.pooling == 1 else min(1.0, steps.mean() * task.pooling / (1 - task.pooling)),
+        coupling=1.0 if pooling == 1 else min(1.0, steps.mean() * pooling / (1 - pooling)),
         task=task,
         scaling=scaling,
         tests=tests,
         skipped=skipped,
+        pooling=pooling,
     )
     model.notes = [*scaling.notes, *_row_notes(model, fits), _TWIN]
     return model
@@ -187,16 +186,6 @@ def _split(records: "Records", name: str, holdout: float) -> tuple[Array, Array]
         )
     held = int(np.clip(round(holdout * len(rows)), 1, len(rows) - 1))
     return rows[:-held], rows[-held:]
-
-
-def _fitted_prior(fits: Array, uncertainty: float) -> prior.Prior:
-    """Return independent tasks with the fits' mean and covariance, but no less spread than one fit's uncertainty."""
-    agents, size = fits.shape
-    deviations = fits - fits.mean(axis=0)
-    values, vectors = np.linalg.eigh(deviations.T @ deviations / max(agents - 1, 1))
-    root = (vectors * np.sqrt(values.clip(max(uncertainty, 1e-12)))) @ vectors.T
-    factor = sparse.kron(sparse.eye_array(agents), root, "csr")
-    return prior.from_factor(np.tile(fits.mean(axis=0), agents), factor, np.arange(agents).repeat(size))
 
 
 def _row_notes(model: Regressions, fits: Array) -> list[str]:

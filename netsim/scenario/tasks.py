@@ -159,8 +159,9 @@ class Measurements(Kind):
     """Marks of a gap, beside an empty cell and NA."""
     holdout: Annotated[Share, Field(gt=0, lt=1)] = 0.2
     """Share of each agent's complete rows, the last ones, that are kept for testing."""
-    pooling: Share = 0.5
-    """About how far an agent moves from its own fit towards its neighbours': 0 is alone, and 1 is one task for all."""
+    pooling: Share | None = None
+    """About how far an agent moves from its own fit towards its neighbours': 0 is alone, and 1 is one task for all.
+    Default: the share of the differences between linked agents' fits that chance explains, up to 0.9."""
     shuffle: bool = True
     """Whether agents read their training rows in a seeded random order, or in that of the files."""
     step_size: PerAgent[Positive] | None = None
