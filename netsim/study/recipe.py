@@ -83,7 +83,7 @@ def _data_files(scenario: Scenario) -> Iterator[tuple[str, Path]]:
         if name and scenario.path(name).is_file():
             yield name, scenario.path(name)
         elif name:  # a pattern
-            matches = glob.glob(name, root_dir=scenario.path(""), recursive=True)  # noqa: PTH207
+            matches = glob.glob(name, root_dir=scenario.path(""))  # noqa: PTH207
             yield from ((match, scenario.path(match)) for match in matches if scenario.path(match).is_file())
 
 

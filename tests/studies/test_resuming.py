@@ -124,8 +124,12 @@ def test_a_full_disk_is_named_and_loses_nothing(ring, ran, monkeypatch, assert_s
         {"link.loss": 0.2, "schedules": 16},
         {"link.loss": 0.2, "schedules": 500},
         {"experiment.1.noise": "mask", "steady_from": 5},
-        # Without the noise, the attack's features would be all but collinear, which magnifies rounding past 1e-9.
-        {"task": {"kind": "average", "values": [1, 2, 3, 9]}, "experiment": [{}], "link.noise_variance": 0.01},
+        # Without noise the attack would be exact, and its root mean square error nothing but magnified rounding.
+        {
+            "task": {"kind": "average", "values": [1, 2, 3, 9]},
+            "experiment": [{"obfuscation": "perturbing", "variance": 1}],
+            "link.noise_variance": 0.01,
+        },
     ],
     ids=["lock-step", "few schedules", "more schedules than runs", "mask", "twin"],
 )
