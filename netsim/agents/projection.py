@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netsim.core.kernel import Array, kernel, layout, outer_kernel
+from netsim.core.kernel import Array, kernel, layout, outer_kernel, polynomial
 
 FIXED, UNIFORM, EXPONENTIAL, INVERSE_VARIANCE = range(4)
 ABSENT = 1e12
+_EXP = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 OWN = 2**32 - 1  # in place of a link
 
 # A term is one unit that an agent's new value depends on: its own, or that in the message on `link`, from `row` on.
@@ -140,13 +141,16 @@ def _reduce(system: Array, weighted: Array, rows: int, columns: int, width: int,
     """
     costs, best, pivots, factors = system[rows], weighted[rows, 0], weighted[rows + 1, 0], weighted[rows + 2, 0]
     for q in range(rows):
+        sizes = weighted[q]
         for r in range(n):
             best[r], pivots[r] = -np.inf, 0.0
         for c in range(columns):
             for r in range(n):
-                size = costs[c, r] + 2 * _rough_log(system[q, c, r])
-                better = (system[q, c, r] != 0) & (size > best[r])
-                best[r], pivots[r] = size if better else best[r], c if better else pivots[r]
+                sizes[c, r] = costs[c, r] + 2 * _rough_log(system[q, c, r]) - 2 * ABSENT * (system[q, c, r] == 0)
+            for r in range(n):
+                pivots[r] += (c - pivots[r]) * (sizes[c, r] > best[r])
+            for r in range(n):
+                best[r] = max(best[r], sizes[c, r])
         for r in range(n):
             pivot = system[q, int(pivots[r]), r]
             factors[r], weighted[q, columns, r] = 1 / pivot if pivot else 0.0, costs[int(pivots[r]), r]
@@ -208,7 +212,4 @@ def _exp(x: float) -> float:
     bounded = min(max(x, -600.0), 600.0)
     power = np.rint(bounded * (1 / math.log(2)))
     rest = bounded - power * 0.693145751953125 - power * 1.4286068203094173e-06  # log 2, in two exact parts
-    series = 1.0
-    for order in range(13, 0, -1):
-        series = 1 + series * (rest * (1 / order))
-    return series * np.int64((int(power) + 1023) << 52).view(np.float64) if x > -600 else 0.0
+    return polynomial(rest, _EXP) * np.int64((int(power) + 1023) << 52).view(np.float64) if x > -600 else 0.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from netsim.bus.fate import fate
-from netsim.bus.state import IN_USE, NOTHING, RESERVED, SPARE, UNSENT, Bus
+from netsim.bus.state import LISTED, NOTHING, RESERVED, UNMARKED, UNSENT, Bus
 from netsim.bus.time import NEVER
 from netsim.core import draws
 from netsim.core.kernel import Array, Record, aligned, kernel, outer_kernel
@@ -44,11 +44,13 @@ def fates(bus: Bus, k: int) -> draws.Word:
 def broadcast(bus: Bus, k: int, slot: int, rows: int, now: int, runs: Array, lanes: int) -> None:
     """Send the message in `slot`, of so many rows, to all neighbours of agent k."""
     bus.clocks[k].sendings += 1
-    place = fates(bus, k)
-    for incoming in range(bus.clocks[k].first, bus.clocks[k].end):
+    place, first, end = fates(bus, k), bus.clocks[k].first, bus.clocks[k].end
+    for incoming in range(first, end):  # in a loop of their own, the processor overlaps the draws
         e = bus.links[incoming].reverse
-        due = bus.links[e].due = fate(bus, e, place, now)
-        append(bus, e, _distorted(bus, e, slot, rows, runs, lanes) if bus.settings.noisy else slot, due)
+        bus.links[e].due = fate(bus, e, place, now)
+    for incoming in range(first, end):
+        e = bus.links[incoming].reverse
+        append(bus, e, _distorted(bus, e, slot, rows, runs, lanes) if bus.settings.noisy else slot, bus.links[e].due)
 
 
 @kernel
@@ -66,7 +68,7 @@ def send(bus: Bus, e: int, slot: int, rows: int, now: int, runs: Array, lanes: i
 @kernel
 def deliver(bus: Bus, e: int, slot: int, now: int) -> None:
     """Hand over a message that `send` has sent."""
-    bus.slots[slot].state = IN_USE
+    bus.slots[slot].state = UNMARKED
     append(bus, e, slot, now)
 
 
@@ -117,26 +119,26 @@ def is_recent(bus: Bus, flight: Record, now: int) -> bool:
 @outer_kernel
 def sweep(bus: Bus, now: int) -> None:
     """Make spare every flight and slot that is older than what its link's receiver holds."""
-    for pool in bus.slots, bus.spare_flights:
-        for n in range(1, len(pool)):
-            pool[n].state = RESERVED if pool[n].state == RESERVED else SPARE
     for e in range(len(bus.links)):
         collect(bus, e, now).older = NOTHING
         n = bus.links[e].newest
         while n != NOTHING:
-            bus.spare_flights[n].state = IN_USE
-            bus.slots[bus.flights[n].slot].state = IN_USE
+            bus.spare_flights[n].state = LISTED
+            bus.slots[bus.flights[n].slot].state = LISTED
             n = bus.flights[n].older
     bus.header[0].spare_slots, bus.header[0].spare_flights = _stack(bus.slots), _stack(bus.spare_flights)
 
 
 @kernel
 def _stack(pool: Array) -> int:
-    spare = 0
+    """Stack the entries that are not marked, take the marks off the others, and return how many were stacked."""
+    spare = np.uint64(0)
     for n in range(len(pool) - 1, NOTHING, -1):
+        entry = pool[np.uint64(n)]
         pool[spare].spare = n
-        spare += pool[n].state == SPARE
-    return spare
+        spare += np.uint64(entry.state == UNMARKED)
+        entry.state &= RESERVED
+    return int(spare)
 
 
 @kernel
@@ -147,7 +149,7 @@ def clear(bus: Bus, schedule: int) -> None:
     header.spare_slots = header.spare_flights = 0  # the first sweep will find them all
     bus.flights[NOTHING].due = -2 * NEVER
     for n in range(len(bus.slots)):
-        bus.slots[n].state = SPARE
+        bus.slots[n].state = UNMARKED
     for k in range(len(bus.clocks)):
         clock = bus.clocks[k]
         clock.time, clock.ticks, clock.sendings, clock.crashed = 0, 0, 0, False

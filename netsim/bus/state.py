@@ -8,7 +8,7 @@ from netsim.core.kernel import Array, layout
 NOTHING = 0  # the slot that holds no message, and the flight that ends every list
 LOST, UNSENT = -1, -2  # in place of the time at which a link's last message is due
 CUT, DEAF = 1, 2  # why a link is blocked: it was cut, or its receiver has crashed
-SPARE, IN_USE, RESERVED = range(3)
+UNMARKED, LISTED, RESERVED = range(3)  # a sweep spares what a link lists, and what an event will deliver
 
 # Indices are unsigned throughout, which spares compiled code the test for counting from the end.
 # A period is `whole` + `fraction` units. The links into the agent are `first` to `end`.

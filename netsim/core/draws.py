@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from netsim.core.kernel import Array, aligned, compiled, fma, kernel
+from netsim.core.kernel import Array, aligned, compiled, fma, kernel, polynomial
 
 # Purposes. The numbers are part of every seed's meaning: add to the end.
 GRAPH, RELATION, SAMPLE, TASK, MASK, DATA, PRIVACY, CLOCK, FATE, LINK_NOISE, LAYER, JITTER, PARTNER, PLUGIN = range(14)
@@ -87,15 +87,7 @@ def exponential(half: Word) -> Any:
     power = int32(int32(u - int32(0x3F3504F3)) >> 23)  # u = m 2^power, with m within a factor √2 of 1
     m = int32(u - (power << 23)).view(float32)
     s = (m - float32(1)) / (m + float32(1))
-    return fma(float32(power), float32(-math.log(2)), s * _polynomial(s * s, _LOG))
-
-
-@kernel
-def _polynomial(x: Any, coefficients: Any) -> Any:
-    value = coefficients[0]
-    for n in range(1, len(coefficients)):
-        value = fma(value, x, coefficients[n])
-    return value
+    return fma(float32(power), float32(-math.log(2)), s * polynomial(s * s, _LOG))
 
 
 @kernel
@@ -103,7 +95,7 @@ def _normal_pair(high: Word, low: Word) -> tuple[Any, Any]:
     """Return two independent standard normals from the halves of a word, by the Box-Muller method."""
     radius = np.sqrt(float32(2) * exponential(high))
     x = float32(int32(low)) * float32(math.pi * 2.0**-32)  # an angle in the right half plane; one more bit mirrors it
-    return radius * x * _polynomial(x * x, _SIN), (radius if high & 1 else -radius) * _polynomial(x * x, _COS)
+    return radius * x * polynomial(x * x, _SIN), (radius if high & 1 else -radius) * polynomial(x * x, _COS)
 
 
 @kernel

@@ -85,6 +85,15 @@ def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
 
 
+@kernel
+def polynomial(x: Any, coefficients: Any) -> Any:
+    """Return the polynomial with this tuple of coefficients, highest power first."""
+    value = coefficients[0]
+    for n in range(1, len(coefficients)):
+        value = fma(value, x, coefficients[n])
+    return value
+
+
 @structref.register
 class _PinnedType(numba.types.StructRef):
     pass
