@@ -128,7 +128,7 @@ def rules():
 
 
 def measured(keys):
-    """Return the simulated seconds, all seconds and the peak of memory in MB, of one command in a process of its own."""
+    """Return a command's simulated seconds, all its seconds, and its peak of memory in MB."""
     file, start = written("measured.toml", keys), time.perf_counter()
     command = [sys.executable, "-m", "netsim", "run", file, "--json", "--out", tempfile.mkdtemp(dir=SCRATCH)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:

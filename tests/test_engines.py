@@ -109,7 +109,7 @@ def paper(scenario, model, run):
                 power[k] += (1 - alpha) * (beta[k] / (gamma[k] - delta[k]) - power[k]) * (gamma[k] > delta[k])
             noise = draws.normals(model.seed, draws.PRIVACY, len(rows), np.array([run]), k, i)[:, 0]
             sent[rows] = psi[rows] + power[k] ** 0.5 * noise
-        for k, rows in enumerate(own):
+        for rows in own:
             x, theta = sent.copy(), np.exp(power).repeat(model.sizes)
             x[rows], theta[rows] = psi[rows], 1
             mine = np.unique(number[D[:, rows].any(axis=1)])
@@ -173,3 +173,10 @@ def test_a_diverging_experiment_is_named_and_the_others_finish(engine):
 def test_a_slow_divergence_is_named_too():
     changes = {"link.delay": 2, "runs": 8, "duration": 130, "experiment": [{"name": "open"}]}
     assert netsim.run(netsim.load(REFERENCE / "dense.toml", changes)).diverged_at.item() <= 130
+
+
+def test_the_engines_agree_on_a_network_large_enough_to_be_prefetched():
+    network = {"generator": "barabasi_albert_graph", "arguments": {"n": 2500, "m": 2}}
+    keys = {"network": network, "task": {}, "constraint": [], "duration": 3}
+    compiled, simpy = both_engines(netsim.load(REFERENCE / "dense-async.toml", keys))
+    close(compiled.state.agents.w, simpy.state.agents.w)

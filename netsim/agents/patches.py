@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from netsim.agents.projection import FIXED, OWN, PATCH, TERM, Projection, cost, weigh
 from netsim.core.errors import InputError
-from netsim.core.kernel import Array, aligned, compiled, offsets, spans, table
+from netsim.core.kernel import Array, aligned, compiled, copied, offsets, spans, table
 from netsim.model.base import Model
 from netsim.model.constraints import Constraints
 
@@ -93,7 +93,7 @@ def with_room(projection: Projection, runs: int) -> Projection:
     fresh: dict[str, Any] = {
         name: aligned(*getattr(projection, name).shape[:-1], runs) for name in ("costs", "gains", "biases", "work")
     }
-    return projection._replace(patches=projection.patches.copy(), **fresh)
+    return projection._replace(patches=copied(projection.patches), **fresh)
 
 
 def _find_ties(constraints: Constraints) -> tuple[Array, Array, Array, Array, Array]:
@@ -172,8 +172,7 @@ def mixing(model: Model, projection: Projection, powers: Array) -> tuple[sparse.
 
 @compiled
 def _weigh_all(projection: Projection, first: Array, senders: Array, powers: Array) -> None:
-    floors = projection.floors
     for k in range(len(powers)):
         for e in range(first[k], first[k + 1]):
-            projection.costs[e, 0] = cost(projection.weights, powers[senders[e]], floors[senders[e]], floors[k])
+            projection.costs[e, 0] = cost(projection, senders[e], k, powers[senders[e]])
         weigh(projection, k, 1)

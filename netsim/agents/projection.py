@@ -44,11 +44,11 @@ class Projection(NamedTuple):
 
 
 @kernel
-def cost(weights: int, power: float, senders_floor: float, own_floor: float) -> float:
-    """Return −log θ of a message with noise of this power (eq. 104, or one of its rivals)."""
-    if weights == INVERSE_VARIANCE:
-        return math.log((senders_floor + power) / own_floor)
-    return min(power, ABSENT / 10) if weights == EXPONENTIAL else 0.0
+def cost(projection: Projection, sender: int, k: int, power: float) -> float:
+    """Return −log θ, at agent k, of a message with noise of this power (eq. 104, or one of its rivals)."""
+    if projection.weights == INVERSE_VARIANCE:
+        return math.log((projection.floors[sender] + power) / projection.floors[k])
+    return min(power, ABSENT / 10) if projection.weights == EXPONENTIAL else 0.0
 
 
 @outer_kernel

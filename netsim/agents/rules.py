@@ -114,9 +114,9 @@ def _update_gains(projection: Projection, bus: Bus, k: int, now: int, n: int) ->
         link, flight = bus.links[e], mail.collect(bus, e, now)
         present = mail.is_recent(bus, flight, now)
         link.held = flight.slot * present
-        costs, powers, floor = projection.costs[e], bus.payloads[link.held, last], projection.floors[link.sender]
+        costs, powers = projection.costs[e], bus.payloads[link.held, last]
         for r in range(n):
-            new = cost(projection.weights, powers[r], floor, projection.floors[k]) if present else ABSENT
+            new = cost(projection, link.sender, k, powers[r]) if present else ABSENT
             changed |= new != costs[r]
             costs[r] = new
     if changed:

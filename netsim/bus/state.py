@@ -12,7 +12,7 @@ UNMARKED, LISTED, RESERVED = range(3)  # a sweep spares what a link lists, and w
 
 # Indices are unsigned throughout, which spares compiled code the test for counting from the end.
 # A period is `whole` + `fraction` units. The links into the agent are `first` to `end`.
-CLOCK = layout(time="i8", whole="i8", fraction="f8", ticks="i4", sendings="i4", first="u4", end="u4", crashed="?")
+CLOCK = layout(first="u4", end="u4", sendings="i4", crashed="?", time="i8", whole="i8", fraction="f8", ticks="i8")
 
 # `newest` starts the link's list of flights. `held` is the slot that its receiver last projected with.
 LINK = layout(due="i8", sender="u4", reverse="u4", newest="u4", held="u4", quality="u4", blocked="u1", history="u1")

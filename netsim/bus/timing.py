@@ -12,7 +12,7 @@ from netsim.bus.script import Scripted, script
 from netsim.bus.time import Timebase
 from netsim.core import draws
 from netsim.core.errors import InputError
-from netsim.core.kernel import Array, aligned, table
+from netsim.core.kernel import Array, aligned, copied, table
 from netsim.model.base import Model
 from netsim.model.network import Network
 from netsim.scenario import limits
@@ -92,10 +92,10 @@ class Timing:
         return state.Bus(
             self.settings._replace(dummy=experiment.dummy, withhold=experiment.withhold),
             table(state.HEADER, 1),
-            self.clocks.copy(),
-            self.links.copy(),
+            copied(self.clocks),
+            copied(self.links),
             self.qualities,
-            self.layers.copy(),
+            copied(self.layers),
             self.chances,
             table(state.POOL, slots),
             aligned(slots, rows + 1, lanes),

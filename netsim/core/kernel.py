@@ -121,10 +121,17 @@ def layout(**fields: DTypeLike) -> np.dtype[Any]:
 
 def table(dtype: np.dtype[Any], size: int, /, **columns: Any) -> Array:
     """Return a table of `size` rows with the given columns, and zero in the others."""
-    rows = np.zeros(size, dtype)
+    rows = aligned(size, dtype=dtype)
     for name, values in columns.items():
         rows[name] = values
     return rows
+
+
+def copied(rows: Array) -> Array:
+    """Return a copy of a table that starts on a cache line."""
+    copy = aligned(len(rows), dtype=rows.dtype)
+    copy.view(np.uint8)[:] = rows.view(np.uint8)
+    return copy
 
 
 def aligned(*shape: int, dtype: DTypeLike = np.float64) -> Array:

@@ -30,20 +30,13 @@ def push(heap: Array, time: int, rank: int, slot: int) -> None:
 
 
 @kernel
-def replace_first(heap: Array, time: int, rank: int, slot: int) -> None:
-    """Drop the first entry and add one. A new one mostly belongs near the bottom, so the gap sinks to it first."""
-    place, size = 1, heap[0, 0]
-    while 2 * place <= size:
-        child, sibling = 2 * place, min(2 * place + 1, size)
+def pop(heap: Array) -> None:
+    """Drop the first entry. The last one, which takes its place, mostly belongs low down, so the gap sinks first."""
+    place, last = 1, heap[0, 0]
+    heap[0, 0] -= 1
+    while 2 * place < last:
+        child, sibling = 2 * place, min(2 * place + 1, last - 1)
         child += _precedes(heap, sibling, heap[child, TIME], heap[child, RANK])
         _put(heap, place, heap[child, TIME], heap[child, RANK], heap[child, SLOT])
         place = child
-    _rise(heap, place, time, rank, slot)
-
-
-@kernel
-def pop(heap: Array) -> None:
-    last = heap[0, 0]
-    heap[0, 0] -= 1
-    if last > 1:
-        replace_first(heap, heap[last, TIME], heap[last, RANK], heap[last, SLOT])
+    _rise(heap, place, heap[last, TIME], heap[last, RANK], heap[last, SLOT])

@@ -129,7 +129,7 @@ class Leakage:
         return result
 
     def _ranking(self, left: Array) -> dict[str, Any]:
-        """Return what each insider leaves and learns, from (1, group, target, insider); inf where it does not attack."""
+        """Return what each insider leaves and learns, from (1, group, target, insider); inf where it has no attack."""
         attacks = ~np.isinf(left)
         learnt, error = self._pool(np.where(attacks, 1 - left, 0).sum(axis=2))
         return {
