@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from netsim.agents.projection import FIXED, OWN, PATCH, TERM, Projection, cost, weigh
+from netsim.agents.projection import ABSENT, FIXED, OWN, PATCH, TERM, Projection, cost, weigh
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array, aligned, compiled, copied, offsets, spans, table
 from netsim.model.base import Model
@@ -161,7 +161,7 @@ def _orthonormal(system: Array, columns: int) -> Iterator[Array]:
 def mixing(model: Model, projection: Projection, powers: Array) -> tuple[sparse.csr_array, Array]:
     """Return 𝒫 and −f of eq. 20 and 21, over all coordinates, when every agent is present and sends σ² = `powers`."""
     projection, network, copies = with_room(projection, 1), model.network, projection.copies
-    _weigh_all(projection, network.first, network.senders, np.ascontiguousarray(powers, float))
+    weigh_all(projection, network.first, network.senders, np.asarray(powers, float)[network.senders])
     terms, sizes = projection.terms, np.diff(projection.first_term).astype(int)
     agents = np.repeat(np.arange(network.size), projection.patches["units"]).repeat(sizes)
     agents[terms["link"] != OWN] = network.senders[terms["link"][terms["link"] != OWN]]
@@ -171,8 +171,9 @@ def mixing(model: Model, projection: Projection, powers: Array) -> tuple[sparse.
 
 
 @compiled
-def _weigh_all(projection: Projection, first: Array, senders: Array, powers: Array) -> None:
-    for k in range(len(powers)):
+def weigh_all(projection: Projection, first: Array, senders: Array, heard: Array) -> None:
+    """Work out every agent's gains, from the σ² that it holds on each link: ∞ if the sender is absent."""
+    for k in range(len(first) - 1):
         for e in range(first[k], first[k + 1]):
-            projection.costs[e, 0] = cost(projection, senders[e], k, powers[senders[e]])
+            projection.costs[e, 0] = cost(projection, senders[e], k, heard[e]) if heard[e] < np.inf else ABSENT
         weigh(projection, k, 1)

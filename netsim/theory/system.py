@@ -12,10 +12,10 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from netsim.agents.patches import with_room
-from netsim.agents.projection import ABSENT, OWN, Projection, cost, weigh
+from netsim.agents.patches import weigh_all, with_room
+from netsim.agents.projection import OWN
 from netsim.agents.protocols import Protocol
-from netsim.core.kernel import Array, compiled, offsets
+from netsim.core.kernel import Array, offsets
 from netsim.model.base import Model
 from netsim.theory.adaptation import Adaptation
 from netsim.theory.rounds import NoTheory, Rounds
@@ -121,7 +121,7 @@ class System:
     def exchange(self, powers: Array, heard: Array) -> Exchange:
         """Return a round's exchange. Agents send σ² = `powers`, and hold `heard` on each link: ∞ if it is absent."""
         projection, size = self._projection, len(self.centre)
-        _weigh(projection, self.model.network.first, self.model.network.senders, heard)
+        weigh_all(projection, self.model.network.first, self.model.network.senders, heard)
         gains = np.append(projection.gains[:, 0], 1.0)
         rows, columns, terms, signs = self._entries
         whole = self._assemble(signs * gains[terms], rows, columns, self.size - self.error.start, self.first_noise[-1])
@@ -196,17 +196,3 @@ def _root(model: Model) -> Array:
     values, vectors = np.linalg.eigh(covariance * np.outer(inverse, inverse))
     kept = values > 1e-12 * max(values[-1], 1)
     return np.kron(deviations[:, None] * vectors[:, kept] * np.sqrt(values[kept]), np.eye(copies))
-
-
-def _weigh_links(projection: Projection, first: Array, senders: Array, heard: Array) -> None:
-    floors = projection.floors
-    for k in range(len(floors)):
-        for e in range(first[k], first[k + 1]):
-            present = heard[e] < np.inf
-            projection.costs[e, 0] = (
-                cost(projection.weights, heard[e], floors[senders[e]], floors[k]) if present else ABSENT
-            )
-        weigh(projection, k, 1)
-
-
-_weigh = compiled(_weigh_links)
