@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from netsim.core.errors import listing
+
 _ATTACKS = {"one_message": "one message", "with_memory": "an attacker with memory"}
 
 
@@ -74,10 +76,11 @@ def _worst_case(own: xr.Dataset, promised: float) -> str:
         return ""
     k = np.nanargmin(lefts - promised * floors)
     target, error = own.indexes["target"][k], own["left_se"].to_numpy()[k] if "left_se" in own else 0.0
-    if floors[k] < 1e-9:
-        return f"nothing is promised for agent {target}, since an insider's own task gives its secret away"
     floor = f" of its floor of {percent(floors[k])}" if floors[k] < 1 else ""
-    return f"{percent(lefts[k], error)} of agent {target} is left, of a promised {percent(promised)}{floor}"
+    facts = [f"{percent(lefts[k], error)} of agent {target} is left, of a promised {percent(promised)}{floor}"]
+    if len(bare := own.indexes["target"][floors < 1e-9]):
+        facts.append(f"nothing can hide agent {listing(bare, 3)}, whom an insider's own task gives away")
+    return "; ".join(facts[int(floors[k] < 1e-9) :])
 
 
 def _judge(margin: float, error: float, proven: bool, attacker: str, facts: str) -> tuple[str, str]:

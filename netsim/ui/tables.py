@@ -1,7 +1,7 @@
 """A result's figures at the final time, as tables of text. The terminal and the report show the same ones."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -14,7 +14,7 @@ from netsim.study.summary import ranking
 from netsim.study.verdicts import each_eavesdropper
 from netsim.ui.wording import number, printable, short_key, title, unit
 
-LABELS, RANKS = 12, 5  # the most rows of a table by label, and of one ranking
+_LABELS, _CASES, _RANKS = 12, 6, 5  # that are shown of figures with labels, and of one ranking
 _FIRST = ["msd", "learning_error", "privacy_error", "privacy_index", "promised", "privacy_left"]
 # Variables that have a place of their own below or in a figure, or are no measurements.
 _APART = {"final_time", "diverged_at", "agent_steps", "agent_msd", "agent_left", "margin", "messages", "learnt"}
@@ -49,10 +49,16 @@ class Table:
 def tables(cases: list[Case], brief: bool) -> list[Table]:
     """Return the main table, then the rankings of insiders, and a table for each figure that has labels."""
     found = [_main(cases, brief), *_rankings(cases)]
+    by_shape: dict[tuple[Hashable, ...], list[str]] = {}
     for name in measured(cases[0].final):
         dims = cases[0].final.variables[name].dims
         if dims and not {"attack", "eavesdropper"} & set(dims):
-            found += [_by_label(cases, name)] if len(dims) == 1 else [_matrix(case, name) for case in cases[:LABELS]]
+            by_shape.setdefault(dims, []).append(name)
+    for dims, names in by_shape.items():
+        if len(dims) == 1:
+            found.append(_by_label(cases[:_CASES], names))
+        else:
+            found += [_matrix(case, name) for name in names for case in cases[:_CASES]]
     return [table for table in found if table.rows]
 
 
@@ -116,8 +122,7 @@ def _main(cases: list[Case], brief: bool) -> Table:
     entries = [dict(_entries(case.final)) for case in cases]
     every = list(dict.fromkeys(key for own in entries for key in own))
     headings = list(dict.fromkeys(heading for heading, _ in every))
-    # A main figure that could not be measured keeps its place, so that it is seen to be missing.
-    keys = [key for key in every if any(own.get(key) for own in entries) or (key[0][:4] == "Left" and not key[1])]
+    keys = [key for key in every if _is_worth_showing(*key, {own.get(key, "") for own in entries})]
     keys.sort(key=lambda key: headings.index(key[0]))
     if cases[0].changes:
         keys = [key for key in keys if not (brief and key[1]) or key[0] == headings[0]]
@@ -128,6 +133,12 @@ def _main(cases: list[Case], brief: bool) -> Table:
         return Table("", header, rows, len(cases[0].headings()))
     rows = [[f"  {key[1]}" if key[1] else key[0], *(own.get(key) or "-" for own in entries)] for key in keys]
     return Table("", ["", *(case.labels()[0] for case in cases)], rows)
+
+
+def _is_worth_showing(heading: str, detail: str, cells: set[str]) -> bool:
+    if heading.startswith("Left") and not detail:
+        return True  # an attack that could not be made must be seen to be missing
+    return bool(cells - ({"", "100%"} if detail.endswith("exact") else {""}))
 
 
 def _rankings(cases: list[Case]) -> Iterator[Table]:
@@ -143,36 +154,39 @@ def _rankings(cases: list[Case]) -> Iterator[Table]:
                     printable(entry["worst_target"], 24),
                     number("left", entry["left"]),
                 ]
-                for entry in ranking(own)[: 1 if case.changes else RANKS]
+                for entry in ranking(own)[: 1 if case.changes else _RANKS]
             )
     header = [*cases[0].headings(), "Insider", "Secrets learnt", "Worst target", "Left"]
     for eavesdropper, own_rows in rows.items():
         yield Table(f"{printable(eavesdropper)}: the insiders who learn most", header, own_rows, len(header) - 3)
 
 
-def _first(figures: xr.Dataset, name: str) -> tuple[xr.Dataset, list[list[str]], str]:
-    """Return the start of a large figure, its labels on each axis, and a title that says what is left out."""
-    dims = figures.variables[name].dims
-    cut = [f"the first {LABELS} of {figures.sizes[dim]:,} {dim}s" for dim in dims if figures.sizes[dim] > LABELS]
-    start = figures.isel(dict.fromkeys(dims, slice(LABELS)))
+def _start(case: Case, name: str) -> tuple[Any, list[list[str]], str]:
+    """Return the first cells of a large figure, their labels on each axis, and words on what is left out."""
+    dims, sizes = case.final.variables[name].dims, case.final.sizes
+    cut = [f"the first {_LABELS} of {sizes[dim]:,} {dim}s" for dim in dims if sizes[dim] > _LABELS]
+    start = case.final.isel(dict.fromkeys(dims, slice(_LABELS)))
     labels = [[printable(label, 24) for label in start.get_index(dim)] for dim in dims]
-    return start, labels, _heading(name) + (f" ({' and '.join(cut)})" if cut else "")
+    return _cells(start, name), labels, f" ({' and '.join(cut)})" if cut else ""
 
 
-def _by_label(cases: list[Case], name: str) -> Table:
-    parts = [_first(case.final, name) for case in cases[:LABELS]]
-    _, (labels,), heading = parts[0]
-    columns = [_cells(start, name).tolist() for start, _, _ in parts]
-    rows = [
-        [label, *(cell or "-" for cell in cells)] for label, *cells in zip(labels, *columns, strict=True) if any(cells)
-    ]
-    dim = str(cases[0].final.variables[name].dims[0])
-    return Table(heading, [dim.capitalize(), *(", ".join(case.labels()) for case in cases[:LABELS])], rows)
+def _by_label(cases: list[Case], names: list[str]) -> Table:
+    """Return figures that have the same labels side by side. One that is the same in every case stands once."""
+    dim, columns = str(cases[0].final.variables[names[0]].dims[0]), {}
+    for name in names:
+        heading = _heading(name).replace(f" by {dim}", "")
+        own = {f"{heading}: {', '.join(case.labels())}": _start(case, name)[0].tolist() for case in cases}
+        first = next(iter(own.values()))
+        columns |= {heading: first} if all(cells == first for cells in own.values()) else own
+    _, (labels,), cut = _start(cases[0], names[0])
+    return Table(f"By {dim}{cut}", [dim.capitalize(), *columns], _rows(labels, zip(*columns.values(), strict=True)))
 
 
 def _matrix(case: Case, name: str) -> Table:
-    start, labels, heading = _first(case.final, name)
-    cells = _cells(start, name).reshape(-1, len(labels[-1])).tolist()
-    names = [", ".join(parts) for parts in product(*labels[:-1])]
-    rows = [[label, *(cell or "-" for cell in row)] for label, row in zip(names, cells, strict=True) if any(row)]
-    return Table(f"{heading}: {', '.join(case.labels())}", ["", *labels[-1]], rows)
+    cells, labels, cut = _start(case, name)
+    rows = _rows(map(", ".join, product(*labels[:-1])), cells.reshape(-1, len(labels[-1])).tolist())
+    return Table(f"{_heading(name)}: {', '.join(case.labels())}{cut}", ["", *labels[-1]], rows)
+
+
+def _rows(labels: Iterable[str], cells: Iterable[Sequence[str]]) -> list[list[str]]:
+    return [[label, *(cell or "-" for cell in row)] for label, row in zip(labels, cells, strict=True) if any(row)]

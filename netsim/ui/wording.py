@@ -28,6 +28,7 @@ _TITLES = {
 }
 _DECIBELS = {"msd", "agent_msd", "privacy_error", "learning_error", "noise_power"}
 _SHARES = {"privacy_left", "agent_left", "insider_left", "left", "floor", "promised", "silent_share", "messages_lost"}
+ROUNDING = {"drift": 1e-12, "privacy_index": 1e-12}  # below this they are zero, but for rounding
 
 
 def unit(name: str) -> str:
@@ -53,7 +54,7 @@ def number(name: str, value: float, error: float = 0.0) -> str:
         return f"{10 * math.log10(value):.2f}{spread}"
     if unit(name) == "%":
         return percent(value, error)
-    if abs(value) < 1e-20:  # only rounding
+    if abs(value) < ROUNDING.get(name, 0):
         return "0"
     digits = f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
     return f"{digits} ±{float(f'{error:.2g}'):g}" if error > 1e-4 * abs(value) else digits

@@ -12,7 +12,7 @@ from netsim.ui.figures.network import leak_map
 from netsim.ui.figures.series import left_out, of_worst_target, pick, swept
 from netsim.ui.figures.sheet import Chart, Panel
 from netsim.ui.tables import measured
-from netsim.ui.wording import title
+from netsim.ui.wording import ROUNDING, title
 
 _KEYS, _EAVESDROPPERS = 3, 4  # that are drawn unasked
 _LEFT = "the share of the worst-off agent's variance that is left to someone who hears"
@@ -147,7 +147,7 @@ def _others(result: xr.Dataset, x: str) -> Iterator[str]:
     for name in measured(result):
         dims = set(result.variables[name].dims)
         simple = dims <= {"experiment", "eavesdropper", "time", *swept(result)}
-        if name not in _SHOWN and simple and x in dims:
+        if name not in _SHOWN and simple and x in dims and (abs(result.variables[name]) > ROUNDING.get(name, 0)).any():
             yield name
 
 

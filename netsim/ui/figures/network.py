@@ -35,12 +35,12 @@ def leak_map(result: xr.Dataset) -> Chart | None:
         pairs = np.random.default_rng(0).choice(pairs, _LINKS, replace=False)
     ids = [printable(name, 12) for name in result.indexes["agent"][agents]] if len(agents) <= _NAMED else []
     panels = [_map(line, places, pairs, own[agents], ids) for line, own in zip(every, leaks, strict=True)]
-    columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
+    columns = min(len(panels), 2 if len(panels) == 4 or max(map(len, ids), default=0) > 2 else 3)
     width, (across, down) = min(7 / columns, 5), np.ptp(places, axis=0)
-    height = 0.35 + width * np.clip(down / (across or 1), 0.2, 0.65 if len(panels) == 4 else 0.9)
+    height = 0.5 + width * np.clip(down / (across or 1), 0.2, 0.6 if len(panels) > columns else 0.9)
     caption = "The share of each agent's task that leaks to someone who hears all that the agent sends."
     caption += note + left_out(result, most=_PANELS)
-    return Chart("network", caption, panels, columns, (width, height), (0.1, 0.05, 0.1, 0.3))
+    return Chart("network", caption, panels, columns, (width, height), (0.15, 0.05, 0.15, 0.35))
 
 
 def _drawable(pairs: Any, leaks: Any) -> tuple[Any, Any, str]:
@@ -59,12 +59,14 @@ def _map(line: Line, places: Any, pairs: Any, leaks: Any, ids: list[str]) -> Pan
     def panel(ax: Axes, legend: Legend) -> None:
         # One broken line is much quicker to draw than a line for each link.
         wires = np.concatenate([places[pairs], np.full((len(pairs), 1, 2), np.nan)], axis=1).reshape(-1, 2)
-        ax.plot(*wires.T, color="0.7", linewidth=0.6 if len(pairs) < 500 else 0.2, zorder=1)
+        ax.plot(
+            *wires.T, color="0.7" if len(pairs) < 500 else "0.82", linewidth=0.6 if len(pairs) < 500 else 0.3, zorder=1
+        )
         area, known = np.clip(2500 / len(places), 18, 130), np.flatnonzero(~np.isnan(leaks))
         if len(unknown := places[np.isnan(leaks)]):
             size = area**0.5 if ids else min(2.5, 50 / len(places) ** 0.5)
-            ax.plot(*unknown.T, "s", color="0.7", markersize=size, markeredgewidth=0, zorder=1.5)
-            legend["not measured"] = {"color": "0.7", "marker": "s", "linestyle": "none"}
+            ax.plot(*unknown.T, "s", color="0.6", markersize=size, markeredgewidth=0, zorder=1.5)
+            legend["not measured"] = {"color": "0.6", "marker": "s", "linestyle": "none"}
         known = known[np.argsort(leaks[known])]  # the worst lie on top
         ax.scatter(
             places[known, 0], places[known, 1], s=area, c=_COLOURS(leaks[known]), edgecolors="0.25", linewidths=0.4
@@ -77,7 +79,7 @@ def _map(line: Line, places: Any, pairs: Any, leaks: Any, ids: list[str]) -> Pan
             style = {"marker": "o", "markersize": 8, "markeredgecolor": "0.25", "markeredgewidth": 0.4}
             legend[f"{share:.0%}" + " leaks" * (share == 1)] = style | {"color": _COLOURS(share), "linestyle": "none"}
         heading = "\n".join(textwrap.wrap(printable(line.label, 70), 38))
-        ax.set_title(heading, fontsize=9 if len(heading) < 28 else 7, pad=2)
+        ax.set_title(heading, fontsize=9 if len(heading) < 28 else 7, pad=5)
         ax.margins(0.1 if ids else 0.04)
         ax.set_aspect("equal", "datalim")
         ax.set_axis_off()

@@ -1,0 +1,118 @@
+"""Figures draw what the result holds, for any result."""
+
+import re
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import netsim
+from netsim.study.folder import save
+from netsim.ui.figures.catalogue import charts
+from netsim.ui.report import plot, write_report
+
+
+def axes(result, y, x="time"):
+    (chart,) = charts(result, x, y)
+    return chart.figure().axes
+
+
+def curves(ax, marked=True):
+    return [line.get_xydata() for line in ax.lines if (line.get_marker() != "None") == marked]
+
+
+def test_curves_have_bands_and_theory(result):
+    (ax,) = axes(result, "msd")
+    np.testing.assert_allclose([line[:, 1] for line in curves(ax)], 10 * np.log10(result.msd))
+    np.testing.assert_allclose([line[:, 1] for line in curves(ax, False)], 10 * np.log10(result.msd_exact))
+    top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert top == pytest.approx(10 * np.log10(float((result.msd + 2 * result.msd_se)[0].max())))
+    assert len({line.get_marker() for line in ax.lines}) == 4  # not by colour alone
+
+
+def test_what_is_left_is_drawn_unbroken_against_the_promise(result):
+    left = result.privacy_left.sel(experiment="limit", attack="with_memory")
+    ax = axes(result, "overview")[1]
+    assert left.isnull().any()
+    np.testing.assert_allclose(curves(ax)[1][:, 1], 100 * left.dropna("time"))
+    np.testing.assert_allclose(curves(ax, False)[-1][:, 1], 60)
+
+
+def test_a_figure_against_a_swept_key_has_final_values_in_order(swept):
+    (ax,) = axes(swept, "msd", "link.loss")
+    wanted = swept.msd.isel(time=-1).sel({"experiment": "open", "clock.kind": "poisson", "link.loss": [0, 0.1, 0.3]})
+    np.testing.assert_allclose(curves(ax)[1], np.column_stack([[0, 0.1, 0.3], 10 * np.log10(wanted)]))
+    (ax,) = axes(swept, "steady_msd", "clock.kind")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["periodic", "poisson"]
+
+
+def test_every_variable_can_be_drawn_against_time_and_a_key(swept):
+    names = [name for name, values in swept.items() if f"{name}_se" in swept or name in ("rms_error", "agent_left")]
+    for name in set(names) - {"margin"}:
+        assert all(ax.lines for ax in axes(swept, name, "link.loss")), name
+        if {"time", "agent", "target"} & set(swept[name].dims):
+            assert all(ax.lines for ax in axes(swept, name)), name
+
+
+def test_the_map_is_darker_where_more_leaks(result):
+    shades = [ax.collections[0].get_facecolors()[:, :3].mean() for ax in axes(result, "network")]
+    assert shades[0] < shades[1] < shades[2]  # open, limit, mask
+
+
+def test_a_large_network_makes_a_small_map(result):
+    size = 200_000
+    left = np.full((3, 2, size), np.nan)
+    left[..., 777] = 0.5
+    large = result.drop_dims(["agent", "edge"]).assign(
+        agent_left=(("experiment", "attack", "agent"), left),
+        link_ends=(("edge", "end"), np.column_stack([np.arange(size - 1), np.arange(1, size)])),
+    )
+    (chart,) = charts(large, y="network")
+    assert "Of 200,000 agents" in chart.caption
+    assert len(chart.render("svg")) < 1e6
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"runs": 1},
+        {"duration": 1, "steady_from": None},
+        {"task.step_size": 5.0},
+        {"sweep": {"duration": [55, 60], "experiment.open.name": ["a", "b"]}, "eavesdropper": None},
+        {"sweep": {"network.edges": [[[0, 1], [2, 3]], [[0, 1], [2, 3], [3, 4]]]}},
+    ],
+    ids=["one run", "one time", "diverged", "ragged sweep", "swept network"],
+)
+@pytest.mark.filterwarnings("error")
+def test_odd_results_are_shown_without_noise(scenario, changes, printed):
+    odd = netsim.run(netsim.change(scenario, {"runs": 100} | changes))
+    assert all(chart.figure().axes for chart in charts(odd))
+    assert "nan" not in printed(odd)
+
+
+def test_a_saved_result_redraws_as_vector_pdf_with_truetype_fonts(swept, tmp_path):
+    save(swept, tmp_path)
+    (file,) = plot(netsim.load_result(tmp_path), tmp_path, "link.loss", "msd")
+    pdf = file.read_bytes()
+    assert file.name == "msd-by-link-loss.pdf"
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf and b"/Subtype /Image" not in pdf
+
+
+@pytest.mark.parametrize(
+    ("options", "cure"),
+    [({"x": "link.los"}, "Did you mean link.loss"), ({"y": "mds"}, "Did you mean msd"), ({"format": "gif"}, "pdf")],
+)
+def test_a_wrong_option_gets_a_cure(swept, tmp_path, options, cure):
+    with pytest.raises(netsim.InputError, match=cure):
+        plot(swept, tmp_path, **options)
+
+
+def test_the_report_is_one_offline_page_with_the_verdicts_first(result, tmp_path):
+    before = result.copy(deep=True)
+    *pictures, page = write_report(result, tmp_path)
+    html = page.read_text(encoding="utf-8")
+    assert html.count('src="data:image/png') == html.count("src=") == len(pictures) == 5
+    assert not re.search(" href|<script|url\\(|@import", html)
+    places = [html.index(text) for text in ("broken</strong>", 'alt="network"', 'alt="overview"', "step_size = 0.1")]
+    assert places == sorted(places)
+    xr.testing.assert_identical(result, before)
