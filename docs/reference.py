@@ -60,7 +60,10 @@ def kind(field):
         inner = kind(field["items"])
         names = {"number": "vector", "vector": "matrix", "": "list"}
         return "pair of ids" if inner == "id" and field.get("maxItems") == 2 else names.get(inner, f"list ({inner})")
-    bounds = [f"{sign} {field[key]:,.12g}" for key, sign in BOUNDS.items() if abs(field.get(key, 1e30)) < 1e30]
+    given = {sign: field[key] for key, sign in BOUNDS.items() if abs(field.get(key, 1e30)) < 1e30}
+    low = max((sign for sign in ">≥" if sign in given), key=given.get, default=None)
+    high = min((sign for sign in "<≤" if sign in given), key=given.get, default=None)
+    bounds = [f"{sign} {given[sign]:,.12g}" for sign in (low, high) if sign]
     word = WORDS.get(field.get("type"), field.get("type", "table" if "$ref" in field else ""))
     return f"{word} {', '.join(bounds)}".strip()
 

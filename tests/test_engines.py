@@ -7,10 +7,13 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from spine import REFERENCE, both_engines, finished, random_scenario
+from spine import REFERENCE, both_engines, finished, plan_of, random_scenario
 
 import netsim
 from netsim.core import draws
+from netsim.engine.compiled import CompiledEngine
+from netsim.engine.processes import SimPyEngine
+from netsim.engine.world import World
 
 seeds = st.integers(0, 10**6)
 
@@ -180,3 +183,17 @@ def test_the_engines_agree_on_a_network_large_enough_to_be_prefetched():
     keys = {"network": network, "task": {}, "constraint": [], "duration": 3}
     compiled, simpy = both_engines(netsim.load(REFERENCE / "dense-async.toml", keys))
     close(compiled.state.agents.w, simpy.state.agents.w)
+
+
+@pytest.mark.parametrize("engine", [CompiledEngine, SimPyEngine])
+def test_an_agent_learns_nothing_of_a_task_that_no_message_reaches_it_from(engine):
+    """On a line, news of agent 0's task travels one link a tick, and no faster."""
+    scenario = netsim.load(REFERENCE / "line.toml", {"duration": 4, "experiment": [{"privacy": 0.1, "noise": "limit"}]})
+    ends = []
+    for change in 0, 1:
+        world = World(plan_of(scenario), np.arange(2), 2)
+        world.start(0, 2)
+        world.state.agents.target[:3] += change
+        engine(world).run(lambda share: None)
+        ends.append(world.state.agents.w.reshape(12, -1))
+    assert (ends[0] != ends[1]).any(axis=1).tolist() == [True] * 5 + [False] * 7

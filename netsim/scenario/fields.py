@@ -59,7 +59,7 @@ Number = Annotated[float, Strict(), Field(ge=-LARGEST, le=LARGEST)]
 Positive = Annotated[float, Strict(), Field(gt=0, le=LARGEST)]
 NonNegative = Annotated[float, Strict(), Field(ge=0, le=LARGEST)]
 Share = Annotated[float, Strict(), Field(ge=0, le=1)]
-Whole = Annotated[int, Strict(), BeforeValidator(_whole)]
+WHOLE = BeforeValidator(_whole)  # after a StrictInt's range, or JSON Schema loses the range
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Id = Annotated[str, BeforeValidator(_text, json_schema_input_type=int | str)]
 Pair = Annotated[list[Id], Field(min_length=2, max_length=2)]

@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     PrivateAttr,
     SerializerFunctionWrapHandler,
+    StrictInt,
     ValidationError,
     model_serializer,
     model_validator,
@@ -24,6 +25,7 @@ from netsim.scenario.fields import (
     LIST,
     ONE,
     TABLE,
+    WHOLE,
     Id,
     Matrix,
     Name,
@@ -35,7 +37,6 @@ from netsim.scenario.fields import (
     Positive,
     Section,
     Share,
-    Whole,
 )
 from netsim.scenario.tasks import Regression, Task
 
@@ -62,7 +63,7 @@ class Dynamics(Section):
 
     model: Literal["ar1_msbm"] = "ar1_msbm"
     """The AR(1) multilayer block model."""
-    sizes: Annotated[list[Annotated[Whole, Field(ge=1)]], Field(min_length=1)]
+    sizes: Annotated[list[Annotated[StrictInt, Field(ge=1), WHOLE]], Field(min_length=1)]
     """How many agents each group has, in agent order."""
     appear: list[list[list[Share]]]
     """Chance that a layer that is down comes up in one period, as layer × group × group."""
@@ -320,15 +321,15 @@ def _plain(value: Any) -> Any:
 class Scenario(Section):
     """Everything that defines a study. In Python, pass tables as dicts, and a networkx graph as `network`."""
 
-    seed: Annotated[Whole, Field(ge=0)] = 0
+    seed: Annotated[StrictInt, Field(ge=0), WHOLE] = 0
     """The same seed gives the same runs."""
-    runs: Annotated[Whole, Field(ge=1, le=limits.RUNS)] = 1000
+    runs: Annotated[StrictInt, Field(ge=1, le=limits.RUNS), WHOLE] = 1000
     """How many independent runs are averaged."""
     duration: Positive = 500.0
     """Length of a run, in the clock's units. Tables, flows and records have defaults of their own."""
     record_every: Positive | None = None
     """Time between recorded points. Default: about 200 points."""
-    schedules: Annotated[Whole, Field(ge=1, le=limits.RUNS)] | None = None
+    schedules: Annotated[StrictInt, Field(ge=1, le=limits.RUNS), WHOLE] | None = None
     """Under random timing, let the runs share this many schedules, which is much faster. Default: one each."""
     steady_from: NonNegative | None = None
     """Also report averages over the recorded times from here on."""

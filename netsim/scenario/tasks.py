@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, StrictInt, Tag, model_validator
 
 from netsim.core.errors import InputError
 from netsim.scenario import limits
@@ -10,6 +10,7 @@ from netsim.scenario.fields import (
     BY_SHAPE,
     LIST,
     ONE,
+    WHOLE,
     Id,
     Matrix,
     MatrixPerAgent,
@@ -22,7 +23,6 @@ from netsim.scenario.fields import (
     Section,
     Share,
     Vector,
-    Whole,
 )
 
 LEARNING = ("atp", "nocoop", "mda", "diffusion")
@@ -42,7 +42,7 @@ class Regression(Kind):
     """Each agent learns its own vector w_k from a stream d = uᵀw_k + v, and the vectors obey linear constraints."""
 
     kind: Literal["regression"] = "regression"
-    dimension: PerAgent[Annotated[Whole, Field(ge=1, le=limits.DIMENSION)]] | None = None
+    dimension: PerAgent[Annotated[StrictInt, Field(ge=1, le=limits.DIMENSION), WHOLE]] | None = None
     """Length of each agent's task. Default: what the matrices in the scenario imply, or else 3."""
     relation: Literal["equal", "scaled"] | None = None
     """Ties linked agents in place of listed constraints. `equal`: one task for all (the default without constraints).
@@ -177,9 +177,9 @@ class PrivateMean(Kind):
     kind: Literal["private_mean"]
     bounds: Annotated[list[Number], Field(min_length=2, max_length=2)] = [0.0, 1.0]
     """Public bounds of a record. Your own records are clipped to them."""
-    users: Annotated[Whole, Field(ge=2, le=limits.USERS)] = 100
+    users: Annotated[StrictInt, Field(ge=2, le=limits.USERS), WHOLE] = 100
     """S: how many users there are, if records are drawn."""
-    records: Annotated[Whole, Field(ge=1, le=limits.RECORDS_OF_A_USER)] = 100
+    records: Annotated[StrictInt, Field(ge=1, le=limits.RECORDS_OF_A_USER), WHOLE] = 100
     """n: how many records each of them has."""
     probability: Share = 0.5
     """Chance that a drawn record is at the upper bound, and not at the lower."""
