@@ -38,6 +38,13 @@ def test_defaults_give_the_smallest_table_with_the_margins_at_any_size_and_unit(
     assert result.margin_error.max() < 2e-3
 
 
+def test_columns_that_the_papers_weights_let_go_in_large_units_are_named_and_the_cure_works():
+    experiments = [PRIVATE, PRIVATE | {"name": "cured", "weights": "uniform"}]
+    result = run({"cells": [[1e9, 2e9], [3e9, 9e9]]}, experiment=experiments)
+    assert "private: A column of the released table misses its margin" in result.attrs["warnings"]
+    assert result.released_column_error.sel(experiment="cured").max() < 1e-3
+
+
 def test_the_released_table_is_one_runs_whatever_the_number_of_runs():
     few, many = (run({"cells": [[1, 2], [3, 9]]}, runs=runs, experiment=[PRIVATE]) for runs in (16, 64))
     np.testing.assert_allclose(few.released, many.released, rtol=1e-9)

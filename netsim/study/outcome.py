@@ -12,6 +12,7 @@ from netsim.engine.tally import Divergence, Tally
 from netsim.model.average import Averaging
 from netsim.study.averages import drift_notes
 from netsim.study.leakage import Leakage
+from netsim.study.released import released_notes
 
 FATES = ["sent", "delivered", "lost", "in_flight"]
 _OVER_TIME = ("msd", "noise_power", "silent_share", "drift")
@@ -92,7 +93,7 @@ def conclude(plan: Plan, figures: xr.Dataset, notes: list[str], seen: list[Diver
         )
         facts = facts.assign(diverged_at=time, diverged_agent=agent)
         notes.insert(0, f"diverged at agent {agent} by time {time:g}. `netsim check` looks for the cause and a cure.")
-    return Outcome(facts.assign(figures.data_vars), notes + drift_notes(plan, figures))
+    return Outcome(facts.assign(figures.data_vars), notes + drift_notes(plan, figures) + released_notes(figures))
 
 
 def _runaway(plan: Plan, figures: xr.Dataset) -> Divergence | None:

@@ -11,6 +11,21 @@ from netsim.study.curves import as_text
 from netsim.study.summary import each_final, each_point
 
 
+def released_notes(figures: xr.Dataset) -> list[str]:
+    """Say what would surprise someone who publishes one experiment's table."""
+    if "released" not in figures:
+        return []
+    notes = []
+    if (miss := float(figures["released_column_error"].max())) > 0.01:
+        notes.append(
+            f"A column of the released table misses its margin by {miss:.1%}. Raise duration or, with privacy noise, "
+            'set weights = "uniform".'
+        )
+    if negative := int((figures["released"] < 0).sum()):
+        notes.append(f"Negative cells in the released table: {negative:,}.")
+    return notes
+
+
 def write_released(result: xr.Dataset, folder: Path) -> None:
     """Write released-EXPERIMENT.csv for each experiment that releases a table, with the sums of its cells."""
     for changes, point in each_point(result) if "released" in result else ():
