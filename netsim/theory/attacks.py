@@ -7,7 +7,7 @@ from netsim.eavesdropper.listeners import Listener
 from netsim.theory import moments
 from netsim.theory.rounds import Rounds
 from netsim.theory.signals import UNHEARD, Channel, Signals, channel
-from netsim.theory.system import System, dense
+from netsim.theory.system import Exchange, System, dense
 
 # The share of a signal's size that is added as noise. It is above rounding, so that what is known already, or heard
 # twice, needs no pseudo-inverse.
@@ -41,11 +41,11 @@ class Squad:
 
     def work(self, state: int) -> float:
         """Return about how many passes over a number the attack takes, for a state of this size."""
-        listeners, rows = len(self.listeners), self.width + self.wanted
-        scoring = len(np.unique(self.due)) * listeners * self.width * rows
+        listeners, times = len(self.listeners), len(np.unique(self.due))
+        scoring = times * listeners * state * (self.width + self.wanted) * (1 + self.width / 50) / 3
         if not self.memory:
-            return scoring * (2 + self.width / 50) + len(self.due) * state**2
-        return self.rounds.count * listeners * state**2 * (1 + self.width / 50) + scoring * state / 50
+            return scoring + times * state**2 * (1 + min(listeners * self.width, state) / 100)
+        return scoring + self.rounds.count * listeners * state**2 * (1 + self.width / 50)
 
     def attach(self, system: System) -> None:
         """Get ready to follow a system from time 0."""
@@ -57,21 +57,19 @@ class Squad:
                 aged = ((source, int(ages[places[channel(source, self.rounds)]])) for source in listener.sources)
                 held = [row for source, age in aged if age != UNHEARD for row in signals.heard(source, age)]
                 own[: len(held)] = held
-        self._secrets = np.zeros((len(self.listeners), self.wanted), int)
-        self._owners = np.zeros_like(self._secrets)  # each row's place among all listeners' targets
+        self._secrets = np.zeros((len(self.listeners), self.wanted, system.task.stop))  # as rows over the sources
+        self._owners = np.zeros(self._secrets.shape[:2], int)  # each row's place among all listeners' targets
+        starts = system.model.starts
         for n, listener in enumerate(self.listeners):
-            secrets = [signals.secret(listener, k) for k in listener.targets]
+            secrets = [listener.secret(k) @ system.tasks[starts[k] : starts[k + 1]] for k in listener.targets]
             owners = np.repeat(np.arange(len(secrets)), [len(rows) for rows in secrets])
-            self._secrets[n, : len(owners)] = np.concatenate(secrets)
+            self._secrets[n, : len(owners)] = np.vstack(secrets)
             self._owners[n, : len(owners)] = n * self.errors.shape[2] + owners
-        table, self._noises = signals.table()
-        self._table = table.toarray() if self.memory else system.stored(table)
-        self._sizes = table.power(2)[:, : system.error.start].sum(axis=1)
-        self._error_rows = abs(table[:, system.error.start :])
-        self._exchange: moments.Exchange | None = None
+        self._table, noises = signals.table()
+        self._noises, self._squares = system.stored(noises), self._table**2
+        self._exchange: Exchange | None = None
         if self.memory:
             self._beliefs = np.repeat(system.start()[1][None], len(self.listeners), axis=0)
-            self._wanted = table[self._secrets.ravel(), system.task].toarray().reshape(*self._secrets.shape, -1)
 
     def observe(self, now: moments.Round, covariance: Array) -> None:
         """Take part in a round, given the state's covariance once the agents have adapted."""
@@ -88,17 +86,12 @@ class Squad:
         if self.memory:
             self._filter(self._filtering[now.number].tobytes(), now.exchange, covariance)
 
-    def score(self, record: int, exchange: moments.Exchange, covariance: Array) -> Array:
+    def score(self, record: int, exchange: Exchange, covariance: Array) -> Array:
         """Return the errors by (listener, target), from what is held at a recorded time."""
-        ages, task = self._scoring[record].tobytes(), self.system.task
-        if self.memory:
-            cross, gram = self._innovations(ages, exchange, covariance)
-            shared = cross[:, :, task] @ self._wanted.swapaxes(1, 2)
-            before = (self._wanted @ self._beliefs[:, task, task] * self._wanted).sum(axis=2)
-        else:
-            rows, joint = self._rows[ages], self._table @ (self._table @ covariance).T
-            gram = joint[rows[:, :, None], rows[:, None]] + self._noise(ages, exchange, covariance)
-            shared, before = joint[rows[:, :, None], self._secrets[:, None]], self._sizes[self._secrets]
+        cross, gram = self._innovations(self._scoring[record].tobytes(), exchange, covariance)
+        secrets, task = self._secrets, self.system.task
+        shared = cross[:, :, task] @ secrets.swapaxes(1, 2)
+        before = ((secrets @ self._beliefs[:, task, task] if self.memory else secrets) * secrets).sum(axis=2)
         left = before - (shared * np.linalg.solve(gram, shared)).sum(axis=1)
         return np.bincount(self._owners.ravel(), left.ravel(), self.errors[0].size).reshape(len(left), -1).clip(0)
 
@@ -106,29 +99,24 @@ class Squad:
         ages = [own.ages(self.rounds, instants, current, self.memory) for own in self.channels]
         return np.array(ages, np.int64).reshape(len(ages), len(instants)).T
 
-    def _noise(self, ages: bytes, exchange: moments.Exchange, covariance: Array) -> Array:
-        """Return the covariance of the fresh noise in what each listener holds, with the ridge."""
-        if exchange is not self._exchange:
-            self._exchange = exchange
-            self._weighted = self._noises * exchange.variances
-            self._fresh = (self._weighted @ self._noises.T).toarray()
-        rows = self._rows[ages]
-        sizes = self._sizes + self._error_rows @ covariance.diagonal()[self.system.error.start :].clip(0)
-        ridge = _RIDGE * np.where(sizes > 0, sizes, 1)[rows]
-        return self._fresh[rows[:, :, None], rows[:, None]] + ridge[:, None] * np.eye(self.width)
-
-    def _innovations(self, ages: bytes, exchange: moments.Exchange, covariance: Array) -> tuple[Array, Array]:
+    def _innovations(self, ages: bytes, exchange: Exchange, covariance: Array) -> tuple[Array, Array]:
         """Return the covariances of what is new to each listener: with the state, and with itself."""
-        view = self._table[self._rows[ages]]
-        cross = view @ self._beliefs
-        gram = cross @ view.swapaxes(1, 2)
+        if exchange is not self._exchange:
+            self._exchange, weighted = exchange, self._noises * exchange.variances
+            self._fresh = dense(weighted @ self._noises.T)
+            self._passed_on = dense(weighted @ exchange.inputs.T) if self.memory else np.zeros(0)
+        rows = self._rows[ages]
+        view, sizes = self._table[rows], self._squares @ covariance.diagonal().clip(0)
+        cross = view @ self._beliefs if self.memory else (self._table @ covariance)[rows]
+        gram = cross @ view.swapaxes(1, 2) + self._fresh[rows[:, :, None], rows[:, None]]
+        ridge = _RIDGE * np.where(sizes > 0, sizes, 1)[rows]
         # The filter would amplify whatever asymmetry rounding leaves here.
-        return cross, (gram + gram.swapaxes(1, 2)) / 2 + self._noise(ages, exchange, covariance)
+        return cross, (gram + gram.swapaxes(1, 2)) / 2 + ridge[:, None] * np.eye(self.width)
 
-    def _filter(self, ages: bytes, exchange: moments.Exchange, covariance: Array) -> None:
+    def _filter(self, ages: bytes, exchange: Exchange, covariance: Array) -> None:
         """Take the beliefs through the exchange, and condition them on this round. Its noises enter both."""
         cross, gram = self._innovations(ages, exchange, covariance)
-        fresh = dense(self._weighted @ exchange.inputs.T)[self._rows[ages]]
+        fresh = self._passed_on[self._rows[ages]]
         moved = cross[:, :, exchange.columns].reshape(-1, exchange.matrix.shape[1]) @ exchange.matrix.T
         cross[:, :, exchange.rows] = moved.reshape(fresh.shape) + fresh
         moments.project(exchange, self._beliefs)

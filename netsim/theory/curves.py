@@ -16,7 +16,7 @@ from netsim.theory.steady import settle
 from netsim.theory.system import System
 
 UNASKED_WORK = 1e9  # of an attack with memory whose targets nobody has named: several seconds
-_BELIEFS = 4e7  # numbers in all Kalman filters of a squad
+_NUMBERS = 4e7  # that a squad holds at a time
 _CALLS = 10_000  # the fixed cost of a round, in the measure of the work
 
 
@@ -102,8 +102,9 @@ class Curves:
     def _afford(self, squad: Squad) -> bool:
         eavesdropper, work = squad.listeners[0].eavesdropper, self._work(squad)
         named = not squad.memory or bool(eavesdropper and eavesdropper.targets)
-        title = eavesdropper.name if eavesdropper else squad.listeners[0].figure
-        if work > WORK or squad.memory * len(squad.listeners) * self.system.size**2 > _BELIEFS:
+        held = squad.memory * self.system.size + squad.width + squad.wanted
+        title = f"of {eavesdropper.name}" if eavesdropper else squad.listeners[0].figure.replace("_", " ")
+        if work > WORK or len(squad.listeners) * self.system.size * held > _NUMBERS:
             cure = "Try fewer ticks, or fewer insiders." if eavesdropper else "Tap one link with an [[eavesdropper]]."
         elif not named and work - 2 * _CALLS * self.rounds.count > UNASKED_WORK:
             cure = "Name its targets." if eavesdropper else "Name targets in an [[eavesdropper]]."

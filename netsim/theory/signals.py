@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from netsim.core.kernel import Array
-from netsim.eavesdropper.listeners import HELD, MASK, OWN, PSI, RECEIVED, Listener, Source
+from netsim.eavesdropper.listeners import HELD, MASK, OWN, PSI, RECEIVED, Source
 from netsim.theory.rounds import Rounds
 from netsim.theory.system import Past, System
 
@@ -80,30 +80,17 @@ class Signals:
             places = np.arange(*system.first_noise[link : link + 2])
             kept = places - system.first_noise[0] + system.old_noise.start
             errors.append((kept if age > system.rounds.lags[link] else places, -1.0))
-        rows = self._add(key, loadings)
+        rows = self._known[key] = range(self._count, self._count + len(own))
+        self._count += len(own)
+        self._loadings.append(loadings)
         self._entries += [np.array(np.broadcast_arrays(rows, places, -sign)) for places, sign in errors]
         return rows
 
-    def secret(self, listener: Listener, k: int) -> range:
-        """Return the rows of what a listener wants to know about agent k, as it was at time 0."""
-        system, matrix = self.system, listener.secret(k)
-        if (key := (k, matrix.tobytes())) in self._known:
-            return self._known[key]
-        loadings = np.zeros((len(matrix), system.error.start))
-        loadings[:, system.task] = matrix @ system.tasks[slice(*system.model.starts[k : k + 2])]
-        return self._add(key, loadings)
-
-    def table(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+    def table(self) -> tuple[Array, sparse.csr_array]:
         """Return the rows over the state, and over the fresh noises."""
-        rows, columns, signs = np.hstack(self._entries)
-        shape = self._count, int(self.system.first_noise[-1])
-        loadings = sparse.csr_array(np.vstack(self._loadings))
-        loadings.resize(shape)
-        whole = loadings + sparse.csr_array((signs, (rows.astype(int), columns.astype(int))), shape=shape)
-        return whole[:, : self.system.size], whole[:, self.system.size :]
-
-    def _add(self, key: object, loadings: Array) -> range:
-        self._known[key] = range(self._count, self._count + len(loadings))
-        self._loadings.append(loadings)
-        self._count += len(loadings)
-        return self._known[key]
+        system, (rows, columns, signs) = self.system, np.hstack(self._entries)
+        shape = self._count, int(system.first_noise[-1])
+        whole = sparse.csr_array((signs, (rows.astype(int), columns.astype(int))), shape=shape)
+        state = whole[:, : system.size].toarray()
+        state[:, : system.error.start] = np.vstack(self._loadings)
+        return state, whole[:, system.size :]

@@ -1,0 +1,102 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import netsim
+from netsim.scenario.files import parse_change
+from netsim.study.cure import loop_of
+from netsim.study.points import points
+from netsim.ui.cli import app
+
+SCENARIOS = Path(__file__).parents[2] / "scenarios"
+
+
+def expanding(step_size=0.02, **keys):
+    """Constraints whose 𝒫 has a spectral radius of 1.082, so that ATP(0) diverges for small steps."""
+    constraints = [
+        {"agents": [0, 1, 3], "coefficients": [3, 1, 1]},
+        {"agents": [0, 2, 3], "coefficients": [3, 1, 2]},
+        {"agents": [0, 1], "coefficients": [2, 1]},
+    ]
+    task, experiments = {"dimension": 1, "step_size": step_size}, [{"protocol": "atp"}, {"protocol": "mda"}]
+    return netsim.Scenario(runs=50, task=task, constraint=constraints, experiment=experiments, **keys)
+
+
+def dense(**changes):
+    return netsim.load(SCENARIOS / "dense.toml", {"runs": 50, "experiment": [{"protocol": "atp"}]} | changes)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "radius", "kind"),
+    [
+        (expanding(), 1.082 * 0.98, "in the mean,"),
+        (dense(**{"link.delay": 2}), 1.081, "in the mean,"),
+        (dense(**{"task.step_size": 0.6}), None, "in the mean square"),
+    ],
+)
+def test_what_is_called_unstable_diverges_and_its_cure_works(scenario, radius, kind):
+    found = netsim.check(scenario)["experiments"]["atp"]
+    assert found["stable"] is False
+    assert kind in found["reason"]
+    assert found["mean_radius"] == pytest.approx(radius, abs=1e-3) if radius else found["mean_radius"] < 1
+    assert netsim.run(scenario)["diverged_at"].sel(experiment="atp").notnull()
+    cured = netsim.change(scenario, dict(map(parse_change, found["cure"])))
+    assert all(own["stable"] for own in netsim.check(cured)["experiments"].values())
+    result = netsim.run(cured)
+    assert result["diverged_at"].isnull().all()
+    assert (result["msd"].isel(time=-1) < 0.1).all()
+
+
+@pytest.mark.parametrize("step_size", [0.02, 0.07, 0.08, 0.5, 0.7, 0.9, 1.3])
+def test_the_mean_square_radius_is_that_of_the_kronecker_matrix(step_size):
+    (point,) = points(expanding(step_size))
+    loop = loop_of(point.protocols[0], point.timing)
+    mixing, a = loop.exchange.mixing, 1 - step_size
+    fourth = a**2 * np.eye(16) + 2 * step_size**2 * np.diag(np.eye(4).ravel())  # E[A ⊗ A], for scalar regressors
+    radius = abs(np.linalg.eigvals(np.kron(mixing, mixing) @ fourth)).max()
+    assert loop.square_radius == pytest.approx(radius, rel=1e-7)
+    assert loop.stable == (radius < 1)
+
+
+def test_directions_that_are_never_learnt_are_named_and_not_unstable():
+    found = netsim.check(netsim.load(SCENARIOS / "disclosure.toml"))["experiments"]
+    for name, drifts in ("open", False), ("private", True):
+        assert found[name]["stable"] is True
+        assert found[name]["mean_radius"] == 1
+        assert found[name]["unlearnt"]["directions"] == (3 - 1) * (3 - 1)
+        assert found[name]["unlearnt"]["drifts"] is drifts
+
+
+def test_the_papers_step_size_bound_is_enough_but_not_needed():
+    for step_size, holds in (0.09, False), (0.3, True):
+        found = netsim.check(expanding(step_size))["experiments"]["atp"]
+        assert found["stable"] is True
+        assert {one["name"]: one["holds"] for one in found["assumptions"]}["step_sizes"] is holds
+
+
+def test_where_theory_cannot_tell_stability_is_null_with_the_reason():
+    report = netsim.check(expanding(sweep={"clock.kind": ["periodic", "poisson"]}))
+    lock_step, poisson = (point["experiments"]["mda"] for point in report["points"])
+    assert (lock_step["stable"], poisson["stable"]) == (True, None)
+    assert poisson["reason"] == "the clocks do not tick together"
+    large = netsim.Scenario(network={"generator": "cycle_graph", "arguments": {"n": 5000}}, task={"relation": "scaled"})
+    found = netsim.check(large)["experiments"]["atp"]
+    assert found["stable"] is None
+    assert "limit" in found["reason"]
+    assert found["memory"]["bytes_per_run"] > 8 * 5000
+
+
+def test_check_refuses_what_run_would():
+    with pytest.raises(netsim.InputError, match=r"eavesdropper\.eve\.links"):
+        netsim.check(expanding(eavesdropper=[{"links": [[1, 2]]}]))
+
+
+def test_the_command_prints_a_cure_or_only_json():
+    arguments = ["check", str(SCENARIOS / "dense.toml"), "--set", "link.delay=1.5"]
+    arguments += ["--set", 'experiment=[{name = "[b]x", protocol = "atp"}]']
+    assert "[b]x: stable with --set clock.wait=1.5" in CliRunner().invoke(app, arguments).stdout
+    report = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
+    assert (report["network"]["links"], report["experiments"]["[b]x"]["stable"]) == (48, False)
