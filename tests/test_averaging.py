@@ -11,6 +11,7 @@ from scipy import linalg
 
 import netsim
 from netsim.theory import obfuscation
+from netsim.ui.figures.catalogue import charts
 
 RING, KITE = nx.cycle_graph(10), nx.krackhardt_kite_graph()
 PROTOCOLS = ["consensus", "gossip", "push_sum"]
@@ -62,6 +63,8 @@ def test_gossip_on_the_ring_of_ten_gives_the_known_figures():
     np.testing.assert_allclose(exact.privacy_index.sel(time=60), [0.667, 0.667, 0.593], atol=5e-4)
     assert_agree(result, exact, "learning_error")
     assert_agree(result, exact, "privacy_index")
+    np.testing.assert_allclose(result.learning_error_exact, exact.learning_error)
+    np.testing.assert_allclose(exact.steady_state_learning_error, [2 / 3, 2, 0])
     assert (result.messages.sel(fate="sent") == 2 * 60 * 4000).all()
 
 
@@ -165,9 +168,8 @@ def test_real_taps_leave_more_than_the_index_and_coalitions_less():
 
 
 def test_without_obfuscation_a_tap_with_memory_learns_the_value():
-    left = netsim.run(scenario("gossip", runs=400, duration=200)).privacy_left.isel(experiment=0, time=-1)
-    assert left.sel(attack="one_message") > 0.7
     left = netsim.run(scenario("consensus", runs=400)).privacy_left.isel(experiment=0, time=-1)
+    assert left.sel(attack="one_message") > 0.7
     assert left.sel(attack="with_memory") < 1e-6
 
 
@@ -200,10 +202,29 @@ def test_predict_names_the_winner_for_a_time_and_an_error():
     assert figures["least_steps"] == pytest.approx(43.7087, abs=1e-4)
     assert figures["phi"] == pytest.approx(0.99 * 0.9**66)
     assert figures["best_strategy"] == "preserving"
-    assert figures["crossing_error"] > 0.5
+    assert figures["curve_preserving"][0.5] > figures["curve_perturbing_with_prior"][0.5]
     assert early["experiments"]["preserving"]["crossing_error"] == pytest.approx((1 - 99 * 0.9**51) * 98 / 99)
     strict = netsim.predict(netsim.load(file, {"duration": 48, "task.target_error": 0.8}))
     assert (strict.best_strategy == "perturbing_with_prior").all()
+
+
+def test_the_four_panels_of_the_figure_mark_the_crossing():
+    result = netsim.run(netsim.load(CONSENSUS, {"runs": 80, "duration": 70}))
+    (chart,) = charts(result, y="strategies")
+    panels = [{line.get_label(): line.get_xydata() for line in ax.lines} for ax in chart.figure().axes]
+    assert ["crossing" in panel for panel in panels] == [False, True, True, True]
+    assert (panels[0]["perturbing_with_prior"][:, 1] >= panels[0]["preserving"][:, 1]).all()
+    for panel, lag in zip(panels[1:], (100**-0.25, 100**-0.5, 0), strict=True):
+        ((error, privacy),) = panel["crossing"]
+        assert error == pytest.approx((1 - lag) * 98 / 99)
+        for name in "perturbing_with_prior", "preserving":
+            assert np.interp(error, *panel[name].T) == pytest.approx(privacy, abs=1e-4)
+        assert (panel["perturbing"][:, 1] <= panel["preserving"][:, 1]).all()
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_check_calls_averaging_stable(protocol):
+    assert netsim.check(scenario(protocol, link=ROUGH))["experiments"]["plain"]["stable"] is True
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,7 @@ def build(scenario: Scenario, task: PrivateMean) -> Poll:
     ids = in_order([*users, SERVER])
     server, agents = ids.index(SERVER), np.arange(len(ids))
     network = from_pairs(ids, np.column_stack([np.delete(agents, server), np.full(len(users), server)]))
+    network.positions = _sunflower(server, len(ids))
     if own:
         means, counts = np.array([(own[name].mean(), len(own[name])) for name in ids if name in own]).T
         levels, shares = np.sort(means), np.arange(1, len(users) + 1) / len(users)
@@ -98,6 +99,13 @@ def build(scenario: Scenario, task: PrivateMean) -> Poll:
         levels=levels,
         cuts=special.ndtri(shares[:-1]),
     )
+
+
+def _sunflower(server: int, agents: int) -> dict[int, tuple[float, float]]:
+    """Return places that fill a disc evenly, with the server in the middle. Springs make a heap of a large star."""
+    turns = (np.arange(agents) - server) % agents
+    places = np.sqrt(turns + 2 * (turns > 0)) * np.exp(1j * np.pi * (3 - 5**0.5) * turns)
+    return {k: (place.real, place.imag) for k, place in enumerate(places.tolist())}
 
 
 def _own_records(scenario: Scenario, task: PrivateMean) -> tuple[dict[str, Array], list[str]]:

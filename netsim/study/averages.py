@@ -39,13 +39,14 @@ def exact_average(plan: Plan, budget: float) -> tuple[Array, xr.Dataset]:
             "crossing_error": obfuscation.crossing(lag, agents),
             "target_error": wanted,
             "best_strategy": obfuscation.winner(wanted, lag, agents),
-            "trade_off": (
-                ("allowed_error", "strategy"),
-                np.column_stack([obfuscation.trade_off(name, _ERRORS, lag, agents) for name in obfuscation.STRATEGIES]),
-            ),
         },
-        {"allowed_error": _ERRORS, "strategy": list(obfuscation.STRATEGIES)},
+        {"allowed_error": _ERRORS},
     )
+    for name in obfuscation.STRATEGIES:
+        figures[f"curve_{name}"] = "allowed_error", obfuscation.trade_off(name, _ERRORS, lag, agents)
+    if not (model.network.components.any() or eigenvalue > 1 - 1e-12):
+        figures["steady_state_learning_error"] = limit = obfuscation.learning_error(strategy, noise, np.zeros(()))
+        figures["steady_state_msd"] = limit * variance / agents
     if plan.protocol.rule != rules.PUSH_SUM:
         figures["drift"] = 0 * figures["phi"]
     return errors, figures

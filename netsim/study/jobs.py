@@ -86,7 +86,7 @@ def trials(scenario: Scenario, engine: str) -> Iterator[Trial]:
 def _engine(protocol: Protocol, wanted: str) -> str:
     if protocol.needs_simpy and wanted == "compiled":
         raise InputError(
-            f'experiment.{protocol.experiment.name}.protocol is written in NumPy, and needs the engine "simpy" or "auto".'
+            f'experiment.{protocol.experiment.name}.protocol is not compiled; use the engine "simpy" or "auto".'
         )
     return "simpy" if protocol.needs_simpy or wanted == "simpy" else "compiled"
 

@@ -73,7 +73,8 @@ def exact(protocol: Protocol, timing: Timing, budget: float = np.inf) -> Outcome
 def _averaging(plan: Plan, budget: float) -> Outcome:
     errors, figures = exact_average(plan, budget)
     figures = figures.assign(_accuracy(plan, errors)).assign(privacy_index_se=0 * figures["privacy_index"])
-    return conclude(plan, figures, plan.protocol.notes, [])
+    notes = ["What taps and coalitions learn of an average is not predicted. Use `netsim run`."]
+    return conclude(plan, figures, plan.protocol.notes + notes * bool(plan.model.scenario.eavesdropper), [])
 
 
 def _private_mean(plan: Plan, budget: float) -> Outcome:

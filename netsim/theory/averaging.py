@@ -81,8 +81,9 @@ class Averager:
     poisson: bool = False
 
     def eigenvalue(self) -> float:
-        """Return λ, the second largest eigenvalue of E[WWᵀ]."""
-        return float(np.linalg.eigvalsh(self.step.expected_square())[-2].clip(0, 1))
+        """Return λ, the second largest eigenvalue of E[WWᵀ]. It bounds Φ only if W is doubly stochastic; else NaN."""
+        square = self.step.expected_square()
+        return float(np.linalg.eigvalsh(square)[-2].clip(0, 1)) if np.allclose(square.sum(axis=1), 1) else np.nan
 
     def disagreement(self, F: Array, budget: float = np.inf) -> Array:
         """Return E[(s_ℓ − x̄)²] by (time, agent), if x − x̄ has the second moment FFᵀ. For F = I − 11ᵀ/N it is Φ_ℓℓ."""

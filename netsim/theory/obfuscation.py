@@ -58,4 +58,4 @@ def least_steps(eigenvalue: float, agents: int) -> float:
     """Return τ_min = −ln N / ln λ, after which the bound Φ_ℓℓ(τ) ≤ λ^τ promises a learning error below 1."""
     if eigenvalue > 1 - 1e-12:
         return math.inf
-    return -math.log(agents) / math.log(eigenvalue) if eigenvalue > 0 else 0.0
+    return -math.log(agents) / math.log(eigenvalue) if eigenvalue else 0.0

@@ -100,6 +100,10 @@ def _entries(final: xr.Dataset) -> Iterator[tuple[tuple[str, str], str]]:
             for place, word in enumerate(words):
                 heading = _heading(name) + (f", {word}" if word else "")
                 yield from (((heading, detail), str(cells.flat[place])) for detail, cells in _versions(final, name))
+    if "best_strategy" in final:
+        yield ("Best strategy at that error", ""), final["best_strategy"].item().replace("_", " ")
+    if "tap_power" in final:  # the default estimator depends on the numbers of users and records
+        yield ("Mechanism", ""), final["mechanism"].item().replace(" level", "").replace("_", " ")
     for eavesdropper, own in each_eavesdropper(final):
         heading, lefts = f"Left by {printable(eavesdropper, 24)}", own["left"].to_numpy()
         worst = own.isel(target=int(np.nan_to_num(lefts, nan=np.inf).argmin()))
@@ -172,7 +176,7 @@ def _start(case: Case, name: str) -> tuple[Any, list[list[str]], str]:
 
 def _by_label(cases: list[Case], names: list[str]) -> Table:
     """Return figures that have the same labels side by side. One that is the same in every case stands once."""
-    dim, columns = str(cases[0].final.variables[names[0]].dims[0]), {}
+    dim, columns = str(cases[0].final.variables[names[0]].dims[0]).replace("_", " "), {}
     for name in names:
         heading = _heading(name).replace(f" by {dim}", "")
         own = {f"{heading}: {', '.join(case.labels())}": _start(case, name)[0].tolist() for case in cases}

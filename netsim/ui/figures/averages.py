@@ -33,7 +33,7 @@ def strategies(result: xr.Dataset, x: str) -> Chart | None:
         return None
     caption = (
         f"Privacy against learning error for λ = {eigenvalue:.4g} and N = {agents:,}, with Φ(τ) at its bound λ^τ "
-        "(Braca et al., Fig. 1). Markers are the experiments at that τ, and in the last panel at their end."
+        "(Braca et al., Fig. 1). Grey errors are out of reach. Markers are the runs at that τ, or at their end."
     )
     return Chart("strategies", caption, [partial(_panel, result, eigenvalue, m) for m in (*_MULTIPLES, np.inf)])
 
@@ -41,8 +41,8 @@ def strategies(result: xr.Dataset, x: str) -> Chart | None:
 def _panel(result: xr.Dataset, eigenvalue: float, multiple: float, ax: Axes, legend: Legend) -> None:
     agents = int(result["network_agents"])
     tau = multiple * obfuscation.least_steps(eigenvalue, agents)
-    lag = agents * eigenvalue**tau
-    errors = np.geomspace(max(lag, 1e-6), 1, 400)
+    lag = max(agents * eigenvalue**tau, 1e-9)  # so that eq. 15 still rises from zero in the limit
+    errors = np.geomspace(lag, 1, 600)
     for strategy, (label, dashes) in _CURVES.items():
         legend[label] = {"color": "0.2", "linestyle": dashes}
         ax.plot(errors, obfuscation.trade_off(strategy, errors, lag, agents), label=strategy, **legend[label])
@@ -62,7 +62,7 @@ def _panel(result: xr.Dataset, eigenvalue: float, multiple: float, ax: Axes, leg
             across, up = own["learning_error_se"][when], own["privacy_index_se"][-1]
             ax.errorbar(error, index, up, across, zorder=3, **legend[line.label])
     title = f"τ = {multiple:g} τmin = {tau:,.0f}" if multiple < np.inf else "τ → ∞"
-    ax.set(title=title, xlim=(0, 1), ylim=(0, 1.03), xlabel="Learning error", ylabel="Privacy index")
+    ax.set(title=title, xlim=(-0.02, 1.02), ylim=(0, 1.1), xlabel="Learning error", ylabel="Privacy index")
 
 
 def rates(result: xr.Dataset, x: str) -> Chart | None:
