@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it is called."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from netsim.core.errors import InputError
 from netsim.ui import multilayer
-from netsim.ui.options import Changes, Json, Plugins, ScenarioFile, read_scenario
+from netsim.ui.options import Changes, Json, Plugins, ScenarioFile, importing, read_scenario
 
 app = typer.Typer(
     help="Simulate agents that learn together over a noisy network, and measure what they leak.",
@@ -39,9 +40,10 @@ def run(
     """Simulate a scenario, attack it, and save the results."""
     scenario = read_scenario(file, changes, plugins)
 
-    from netsim.study import folder, runner
-    from netsim.ui import report, terminal
-    from netsim.ui.studies import cluster_client, study_folder
+    with importing():
+        from netsim.study import folder, runner
+        from netsim.ui import report, terminal
+        from netsim.ui.studies import cluster_client, study_folder
 
     with study_folder(out, file.stem, resume) as place:
         with cluster_client(cluster, workers) as client, terminal.Bar() as progress:
@@ -113,3 +115,5 @@ def main() -> None:
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # so that Python does not go through every object before it exits

@@ -1,7 +1,10 @@
 """What the commands share: their common options, and reading a scenario with them."""
 
+import gc
 import importlib.util
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,12 +23,24 @@ Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE.py
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector from going through libraries again and again: a quarter of a small run's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def read_scenario(file: Path, changes: list[str] | None, plugins: list[Path] | None) -> "Scenario":
     """Load the plugins, and return the scenario with its changes."""
-    from netsim.scenario.files import load, parse_change
+    with importing():
+        from netsim.scenario.files import load, parse_change
 
-    for plugin in plugins or []:
-        _load_plugin(plugin)
+        for plugin in plugins or []:
+            _load_plugin(plugin)
     return load(file, dict(map(parse_change, changes or [])))
 
 
