@@ -9,6 +9,8 @@ from netsim.theory.rounds import NoTheory
 from netsim.theory.stability import Loop, why_unsettled
 from netsim.theory.system import Exchange
 
+_ATTEMPTS = 100
+
 
 def settle(moments: Moments, scale: float) -> tuple[Array, Exchange]:
     """Take moments from the end of a run to their limit, or raise NoTheory if there is none.
@@ -18,7 +20,8 @@ def settle(moments: Moments, scale: float) -> tuple[Array, Exchange]:
     system = moments.system
     powers = moments.powers(system.rounds.count, scale)
     moments.design = system.protocol.noise in ("transient", "optimal")
-    for _ in range(50):  # designed powers depend on the fixed point, and it on them
+    pace, miss = 1.0, np.inf
+    for _ in range(_ATTEMPTS):  # designed powers depend on the fixed point, and it on them
         loop = Loop(system, powers, scale)
         if reason := why_unsettled(loop):
             raise NoTheory(reason)
@@ -27,9 +30,12 @@ def settle(moments: Moments, scale: float) -> tuple[Array, Exchange]:
         _solve(loop, moments, scale)
         errors = moments.errors(scale)
         moments.learn(system.adapt(scale), scale)
-        before, powers = powers, moments.powers(system.rounds.count, scale)
-        if np.allclose(powers, before, rtol=1e-9, atol=0):
+        wanted = moments.powers(system.rounds.count, scale)
+        if np.allclose(wanted, powers, rtol=1e-8, atol=1e-12 * powers.max()):
             return errors, loop.exchange
+        before, miss = miss, np.linalg.norm(wanted - powers)
+        pace *= 0.5 if miss > 0.95 * before else 1  # noise from others can stand in for one's own, so it may overshoot
+        powers = powers + pace * (wanted - powers)
     raise NoTheory("the noise powers do not settle")
 
 
