@@ -44,7 +44,7 @@ def eavesdroppers(result: xr.Dataset, x: str) -> Chart | None:
         found.append(_worst(result, _best(result, "left", x), x, name))
         if x == "time":
             data, targets = pick(result, "left", eavesdropper=name), result.indexes["target"]
-            found.append(panels.dots(result, data, "left", "target", targets, f"{name}: each target in the end"))
+            found.append(panels.dots(result, data, "left", "target", targets, f"{name}: by target, in the end"))
     caption = "The share of a secret's variance that each eavesdropper is left with."
     more = f" `netsim plot --y left` draws all {len(names)} eavesdroppers." if len(names) > _EAVESDROPPERS else ""
     return Chart("eavesdroppers", caption + more, found) if found else None

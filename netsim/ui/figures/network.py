@@ -33,14 +33,21 @@ def leak_map(result: xr.Dataset) -> Chart | None:
     if len(pairs) > _LINKS:
         note += f" A sample of {_LINKS:,} links is drawn."
         pairs = np.random.default_rng(0).choice(pairs, _LINKS, replace=False)
-    ids = [printable(name, 12) for name in result.indexes["agent"][agents]] if len(agents) <= _NAMED else []
+    ids = _names(result) if result.sizes["agent"] <= _NAMED else []
     panels = [_map(line, places, pairs, own[agents], ids) for line, own in zip(every, leaks, strict=True)]
     columns = min(len(panels), 2 if len(panels) == 4 or max(map(len, ids), default=0) > 2 else 3)
-    width, (across, down) = min(7 / columns, 5), np.ptp(places, axis=0)
-    height = 0.5 + width * np.clip(down / (across or 1), 0.2, 0.6 if len(panels) > columns else 0.9)
+    width, (across, down) = min(7 / columns, 5 if ids else 7), np.ptp(places, axis=0)
+    height = 0.5 + width * np.clip(down / (across or 1), 0.2, 0.6 if len(panels) > columns or width > 5 else 0.9)
     caption = "The share of each agent's task that leaks to someone who hears all that the agent sends."
     caption += note + left_out(result, most=_PANELS)
     return Chart("network", caption, panels, columns, (width, height), (0.15, 0.05, 0.15, 0.35))
+
+
+def _names(result: xr.Dataset) -> list[str]:
+    """Return each agent's id, with the name that the network's file gives it."""
+    ids = result.indexes["agent"]
+    names = result["agent_name"].to_numpy() if "agent_name" in result else ids
+    return [printable(own if name in ("", own) else f"{own} {name}", 16) for own, name in zip(ids, names, strict=True)]
 
 
 def _drawable(pairs: Any, leaks: Any) -> tuple[Any, Any, str]:

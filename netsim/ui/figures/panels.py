@@ -11,7 +11,7 @@ from netsim.ui.figures.series import at_end, lines, pick, scaled, swept
 from netsim.ui.figures.sheet import Legend, Panel
 from netsim.ui.wording import printable, title, unit
 
-LABELS = 20
+LABELS = 16
 _POINTS = 600  # of a curve: more than a panel has pixels
 _EXACT: dict[str, Any] = {"color": "black", "linewidth": 0.6}
 _PROMISE: dict[str, Any] = {"color": "0.35", "linewidth": 1.0, "linestyle": (0, (1, 1.5))}
@@ -73,8 +73,9 @@ def dots(result: xr.Dataset, data: xr.Dataset, name: str, dim: str, labels: Any,
                     ends = places[:, None] + np.array([-0.4, 0.4, np.nan]) / len(every)
                     ax.plot(ends.ravel(), marks.repeat(3), **extras.setdefault(word, style))
         _categories(ax, [labels[k] for k in shown])
-        ax.set_xlabel(dim if len(shown) == len(known) else f"{dim}: the worst {LABELS} of {len(known):,}")
-        _finish(ax, name, heading, legend, extras)
+        ax.set_xlabel(dim)
+        part = f" (worst {LABELS} of {len(known):,})" if len(known) > LABELS else ""
+        _finish(ax, name, (heading + part).lstrip(), legend, extras)
 
     return panel
 
@@ -131,7 +132,7 @@ def _categories(ax: Axes, labels: list[Any]) -> None:
     words = [printable(labels[k], max(12, 40 // len(places))) for k in places]
     if crowded := len(words) * max(map(len, words), default=0) > 40:
         ax.xaxis.label.set_visible(False)
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor", "fontsize": 6.5}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "fontsize": 6.5}
     ax.set_xticks(places, words, **slant if crowded else {})
     ax.set_xlim(-0.5, max(len(labels), 1) - 0.5)
 
@@ -139,7 +140,7 @@ def _categories(ax: Axes, labels: list[Any]) -> None:
 def _finish(ax: Axes, name: str, heading: str, legend: Legend, extras: Legend) -> None:
     steady = ", steady" * name.startswith("steady_")
     ax.set_ylabel(title(name) + steady + (f" ({unit(name)})" if unit(name) else ""))
-    ax.set_title(printable(heading, 44))
+    ax.set_title(printable(heading, 48))
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.grid(axis="y")
     if unit(name) == "%":
