@@ -11,8 +11,8 @@ INTRODUCTION = """# Reference
 Every key of a scenario file. `docs/reference.py` writes this page from the schema.
 
 A scenario is data only: reading one runs and imports nothing, and calls nothing but one of networkx's graph generators.
-Paths are relative to the file. An agent's id is matched by its text, so `3` and `"3"` are one agent. A value *per agent*
-is one value for all, a list in agent order (numbers by value, then names), or a table by id.
+Paths are relative to the file. An agent's id is matched by its text, so `3` and `"3"` are one agent. A value *per
+agent* is one value for all, a list in agent order (numbers by value, then names), or a table by id.
 
 `--set KEY=VALUE` replaces a value. The value is read as TOML, or else as text. An entry of a list goes by its name or
 its position from 1, and `*` is every entry that sets the key: `--set experiment.private.privacy=0.3`.

@@ -17,42 +17,11 @@ from netsim.ui.digest import digest
 from netsim.ui.examples import bundled
 
 # Sizes are small or past the limits: those in between are valid, and merely take long.
-ODD = [
-    0,
-    1,
-    2,
-    -1,
-    0.5,
-    0.999999,
-    7,
-    1e-25,
-    1e-300,
-    1e25,
-    1e300,
-    10**30,
-    math.nan,
-    math.inf,
-    True,
-    "",
-    "x",
-    "all",
-    "each",
-]
-ODD += [[], [0], [1, 0], [[0, 1]], [[1.0]], [[0.0, 0.0]], ["a", "b"], {}, {"x": 1}, {"exponential": 1e20}, None]
-WORDS = [
-    "mask",
-    "adaptive",
-    "transient",
-    "optimal",
-    "mda",
-    "nocoop",
-    "diffusion",
-    "gossip",
-    "push_sum",
-    "poisson",
-    "sum",
-]
-WORDS += ["average", "flow", "table", "equal", "uniform", "inverse_variance", "communities", "preserving"]
+NUMBERS = [0, 1, 2, 3, 7, -1, 0.5, 0.999999, 1e-25, 1e-300, 1e25]
+WORDS = ["mask", "adaptive", "transient", "optimal", "mda", "nocoop", "diffusion", "gossip", "push_sum", "poisson"]
+WORDS += ["average", "flow", "equal", "uniform", "inverse_variance", "communities", "preserving", "0", "1", "2"]
+ODD = [1e300, 10**30, math.nan, math.inf, True, "", "x", "all", "each", "sum", None, None, None]
+ODD += [[], [0], [1, 0], [[0, 1]], [[1.0]], [[0.0, 0.0]], ["a", "b"], {}, {"x": 1}, {"exponential": 1e20}]
 SMALL = {"runs": 12, "duration": 6, "record_every": 2, "steady_from": 4}
 
 
@@ -71,11 +40,13 @@ def valid(rng):
 
 def mutate(rng, table):
     """Replace, remove or repeat one value, anywhere in the tables."""
-    key = rng.choice(list(table)).item() if isinstance(table, dict) else rng.integers(len(table))
+    places = list(table) if isinstance(table, dict) else range(len(table))
+    weights = np.array([0.1 if table[place] in ([], {}) else 1 for place in places])
+    key = places[rng.choice(len(places), p=weights / weights.sum())]
     value = table[key]
-    if isinstance(value, dict | list) and value and rng.random() < 0.85:
+    if isinstance(value, dict | list) and value and rng.random() < 0.95:
         return mutate(rng, value)
-    choices = WORDS if isinstance(value, str) and rng.random() < 0.7 else ODD
+    choices = ODD if rng.random() < 0.25 else WORDS if isinstance(value, str) else NUMBERS
     table[key] = copy.deepcopy(choices[rng.integers(len(choices))])
     if table[key] is None:
         del table[key]

@@ -44,7 +44,7 @@ class Timing:
     def together(self) -> bool:
         """Whether all agents tick at the same instants."""
         periods = self.clocks["whole"]
-        return not (self.settings.poisson or self.settings.jitter) and periods.min() == periods.max()
+        return not (self.settings.poisson or self.settings.jitter) and bool(periods.min() == periods.max())
 
     @cached_property
     def random(self) -> bool:
