@@ -1,5 +1,6 @@
 """What can be said about a scenario before it is run: that it is valid, whether it is stable, and what it needs."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any
@@ -18,7 +19,7 @@ from netsim.study.jobs import trials
 from netsim.study.points import Point
 from netsim.theory.assumptions import assumptions
 from netsim.theory.rounds import NoTheory
-from netsim.theory.stability import Loop, why_unsettled
+from netsim.theory.stability import Loop, surely_stable, why_unsettled
 
 
 def check(scenario: Scenario) -> dict[str, Any]:
@@ -58,12 +59,15 @@ def _experiment(point: Point, plans: list[Plan]) -> dict[str, Any]:
     found: dict[str, Any] = dict.fromkeys(("stable", "reason", "mean_radius", "mean_square_radius", "unlearnt", "cure"))
     averaging = point.model.data.kind == data.NONE
     if averaging and not protocol.is_plugin:
-        found |= {"stable": True, "reason": "averaging only takes weighted means"}
+        found |= {"stable": True, "reason": "agents only take weighted means"}
     else:
         try:
             found |= _stability(protocol, loop := loop_of(protocol, point.timing))
         except NoTheory as reason:
             found["reason"] = str(reason)
+            with suppress(NoTheory):
+                if surely_stable(protocol, point.timing):
+                    found |= {"stable": True, "reason": "every round shrinks a bound on the errors"}
     return found | {
         "assumptions": [] if averaging else [asdict(one) for one in assumptions(protocol, point.timing, loop)],
         "memory": {

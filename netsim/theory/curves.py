@@ -105,7 +105,7 @@ class Curves:
         held = squad.memory * self.system.size + squad.width + squad.wanted
         title = f"of {eavesdropper.name}" if eavesdropper else squad.listeners[0].figure.replace("_", " ")
         if work > WORK or len(squad.listeners) * self.system.size * held > _NUMBERS:
-            cure = "Try fewer ticks, or fewer insiders." if eavesdropper else "Tap one link with an [[eavesdropper]]."
+            cure = "Try fewer ticks, or fewer insiders." if eavesdropper else "Name targets in an [[eavesdropper]]."
         elif not named and work - 2 * _CALLS * self.rounds.count > UNASKED_WORK:
             cure = "Name its targets." if eavesdropper else "Name targets in an [[eavesdropper]]."
         else:

@@ -5,8 +5,13 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import linalg
 
+from netsim.agents import rules
+from netsim.agents.patches import mixing
+from netsim.agents.protocols import Protocol
+from netsim.bus.timing import Timing
 from netsim.core.kernel import Array
-from netsim.theory.rounds import NoTheory
+from netsim.model import data
+from netsim.theory.rounds import NoTheory, lock_step
 from netsim.theory.system import System, dense
 
 SIZE = 1_000  # of the matrix whose eigenvalues are found: the errors of the agents, and of the messages under way
@@ -117,6 +122,23 @@ class Loop:
         while np.linalg.norm(square := powers[-1] @ powers[-1]) > 1e-8 and len(powers) < 50:
             powers.append(square)
         return powers
+
+
+def surely_stable(protocol: Protocol, timing: Timing) -> bool:
+    """Return whether a bound that takes time linear in the links proves the mean square stable. False proves nothing.
+
+    An LMS step shrinks an agent's root-mean-square error by a factor γ. By the triangle inequality, errors of at most
+    v then become at most |𝒫|(γv), whatever their age. Here v is the spread of each task.
+    """
+    model, rounds, sources = protocol.model, lock_step(protocol, timing), protocol.model.data.sources
+    plain = model.data.kind == data.GAUSSIAN and not sources["rows"].any() and (model.sizes == model.prior.copies).all()
+    steady = len(protocol.powers) == 1 and (timing.scales() == 1).all() and model.prior.traces.all()
+    if not (plain and steady and (rounds.used.all() or protocol.rule == rules.ALONE)):
+        return False
+    pull, spread = sources["step"] * sources["scale"] ** 2, np.sqrt(model.prior.traces)
+    shrunk = np.sqrt(1 - 2 * pull + pull**2 * (model.sizes + 2)) * spread
+    bound = abs(mixing(model, protocol.projection, protocol.powers[0])[0]) @ shrunk.repeat(model.sizes)
+    return bool((bound < (1 - _EDGE) * spread.repeat(model.sizes)).all())
 
 
 def why_unsettled(loop: Loop) -> str | None:

@@ -9,6 +9,7 @@ import netsim
 from netsim.scenario.files import parse_change
 from netsim.study.cure import loop_of
 from netsim.study.points import points
+from netsim.theory.stability import surely_stable
 from netsim.ui.cli import app
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
@@ -82,11 +83,22 @@ def test_where_theory_cannot_tell_stability_is_null_with_the_reason():
     lock_step, poisson = (point["experiments"]["mda"] for point in report["points"])
     assert (lock_step["stable"], poisson["stable"]) == (True, None)
     assert poisson["reason"] == "the clocks do not tick together"
-    large = netsim.Scenario(network={"generator": "cycle_graph", "arguments": {"n": 5000}}, task={"relation": "scaled"})
+
+
+@pytest.mark.parametrize(("step_size", "stable"), [(0.02, True), (0.45, None)])
+def test_a_large_network_is_proved_stable_by_a_bound_or_left_open(step_size, stable):
+    task = {"relation": "scaled", "dimension": 3, "step_size": step_size}
+    large = netsim.Scenario(network={"generator": "cycle_graph", "arguments": {"n": 5000}}, task=task)
     found = netsim.check(large)["experiments"]["atp"]
-    assert found["stable"] is None
-    assert "limit" in found["reason"]
-    assert found["memory"]["bytes_per_run"] > 8 * 5000
+    assert found["stable"] is stable
+    assert ("bound" if stable else "limit") in found["reason"]
+    assert found["memory"]["bytes_per_run"] > 8 * 15_000
+
+
+def test_the_bound_never_calls_an_unstable_experiment_stable():
+    for scenario in expanding(), dense(**{"link.delay": 2}), dense(**{"task.step_size": 0.6}):
+        (point,) = points(scenario)
+        assert not surely_stable(point.protocols[0], point.timing)
 
 
 def test_check_refuses_what_run_would():
