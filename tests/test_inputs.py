@@ -69,6 +69,12 @@ def test_an_id_on_one_side_only_is_named(command):
     assert "records but not in the network: 10. In the network but not in the records: 3." in message
 
 
+def test_ids_that_differ_only_in_capitals_are_pointed_out(command):
+    summary = command('[network]\nfile = "g.csv"\n', {"g.csv": "from,to\nYork,Hull\nYORK,Leeds\nLeeds,Hull\n"})[1]
+    assert summary["network"]["agents"] == 4
+    assert "'YORK' and 'York' are two agents" in summary["warnings"][0]
+
+
 def test_sites_are_linked_at_exactly_the_radius_and_the_rest_is_reported(command):
     status, summary = command(
         '[network]\ncoordinates = "sites.txt"\nradius = 5\n', {"sites.txt": "id x y\n1 0 0\n2 3 4\n3 9 9\n"}

@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 
 from netsim.core import draws
 from netsim.core.errors import InputError, listing, suggest, within
-from netsim.core.ids import in_order
+from netsim.core.ids import in_order, lookalikes
 from netsim.core.kernel import Array
 from netsim.scenario import limits
 from netsim.scenario.generators import generate
@@ -168,6 +168,8 @@ def from_graph(graph: nx.Graph, numbered: bool = False) -> Network:
     network.names = {numbers[node]: str(name) for node, name in graph.nodes(data="name") if name is not None}
     places = ((node, place) for node, place in graph.nodes(data="pos") if place is not None and np.shape(place) == (2,))
     network.positions = {numbers[node]: (float(place[0]), float(place[1])) for node, place in places}
+    if not numbered and (twins := lookalikes(ids)):
+        network.notes.append(f"{twins[0]!r} and {twins[1]!r} are two agents. If they are one, spell them alike.")
     if graph.is_directed():
         network.notes.append("The graph is directed, but every link carries messages both ways.")
     return network

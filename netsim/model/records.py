@@ -1,6 +1,5 @@
 """Regressions on the user's own records, scored on each agent's last rows."""
 
-import glob
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -151,12 +150,10 @@ def read_files(
 
     paths: list[Path] = []
     for pattern in files:
-        folder = scenario.path("")
-        matches = glob.glob(pattern, root_dir=folder)  # noqa: PTH207 (Path.glob refuses an absolute pattern)
-        names = [pattern] if (folder / pattern).exists() else sorted(matches)
-        if not names:
-            raise InputError(f"task.files has {pattern}, which matches no file; paths start at {folder.resolve()}.")
-        paths += [folder / name for name in names]
+        if not (names := scenario.matches(pattern)):
+            folder = scenario.path("").resolve()
+            raise InputError(f"task.files has {pattern}, which matches no file; paths start at {folder}.")
+        paths += map(scenario.path, names)
     limits.refuse_above(limits.DIMENSION, len(features) + 1, "features")
     with within("task.files"):
         return read_records(paths, agent_column=agent_column, target=target, features=features, missing=missing)

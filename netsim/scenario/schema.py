@@ -1,5 +1,6 @@
 """The tables of a scenario file, with every key, default and range."""
 
+import glob
 import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -393,3 +394,10 @@ class Scenario(Section):
     def path(self, name: str) -> Path:
         """Return where a file that the scenario names lies."""
         return (self._file.parent if self._file else Path()) / name
+
+    def matches(self, pattern: str) -> list[str]:
+        """Return the files that a name, or else a pattern with `*`, stands for."""
+        if self.path(pattern).is_file():
+            return [pattern]
+        names = glob.glob(pattern, root_dir=self.path(""))  # noqa: PTH207 (Path.glob refuses an absolute pattern)
+        return sorted(name for name in names if self.path(name).is_file())

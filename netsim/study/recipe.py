@@ -1,6 +1,5 @@
 """All that a study's figures depend on, in a form that shows what has changed since."""
 
-import glob
 import hashlib
 import json
 import sys
@@ -73,18 +72,9 @@ def _flattened(value: Any, key: str) -> Iterator[tuple[str, Any]]:
 
 def _data_files(scenario: Scenario) -> Iterator[tuple[str, Path]]:
     network, task = scenario.network, scenario.task
-    many = getattr(task, "files", [])
-    for name in (
-        network.file,
-        network.coordinates,
-        getattr(task, "file", None),
-        *([many] if isinstance(many, str) else many),
-    ):
-        if name and scenario.path(name).is_file():
-            yield name, scenario.path(name)
-        elif name:  # a pattern
-            matches = glob.glob(name, root_dir=scenario.path(""))  # noqa: PTH207
-            yield from ((match, scenario.path(match)) for match in matches if scenario.path(match).is_file())
+    names = [network.file, network.coordinates, getattr(task, "file", None), *getattr(task, "files", [])]
+    for name in filter(None, names):
+        yield from ((match, scenario.path(match)) for match in scenario.matches(name))
 
 
 def _digest(file: Path) -> str:

@@ -28,6 +28,7 @@ def digest(result: xr.Dataset, brief: bool = False) -> Digest:
     order = list(result.indexes["experiment"])
     cases.sort(key=lambda case: order.index(case.name))
     key = "Left: the share of the worst-off agent's variance that an attack leaves; 100% is no leak."
+    key += " Privacy is measured on a synthetic twin." * ("leakage_measured_on" in result)
     return Digest(
         _headline(result),
         tables(cases, brief),

@@ -12,10 +12,12 @@ import xarray as xr
 from netsim.scenario.explain import show
 from netsim.study.summary import ranking
 from netsim.study.verdicts import each_eavesdropper
-from netsim.ui.wording import number, printable, short_key, title, unit
+from netsim.ui.wording import number, printable, short_key, title, unit, users_unit
 
 _LABELS, _CASES, _RANKS = 12, 6, 5  # that are shown of figures with labels, and of one ranking
 _FIRST = ["msd", "learning_error", "privacy_error", "privacy_index", "promised", "privacy_left"]
+_FIRST[:0] = ["test_error", "flow_error", "demand_error", "gain", "test_error_by_agent"]
+_LONG = {"coefficients", "flow_error_by_link", "demand_error_by_agent"}  # for the report, and not the terminal
 # Variables that have a place of their own below or in a figure, or are no measurements.
 _APART = {"final_time", "diverged_at", "agent_steps", "agent_msd", "agent_left", "margin", "messages", "learnt"}
 _APART |= {"network_agents", "network_links", "network_components", "link_ends", "position"}
@@ -52,7 +54,7 @@ def tables(cases: list[Case], brief: bool) -> list[Table]:
     by_shape: dict[tuple[Hashable, ...], list[str]] = {}
     for name in measured(cases[0].final):
         dims = cases[0].final.variables[name].dims
-        if dims and not {"attack", "eavesdropper"} & set(dims):
+        if dims and not {"attack", "eavesdropper"} & set(dims) and not (brief and name in _LONG):
             by_shape.setdefault(dims, []).append(name)
     for dims, names in by_shape.items():
         if len(dims) == 1:
@@ -77,8 +79,8 @@ def _cells(figures: xr.Dataset, name: str) -> Any:
     return np.reshape([number(shown, *pair) for pair in zip(values.flat, errors.flat, strict=True)], values.shape)
 
 
-def _heading(name: str) -> str:
-    return title(name) + (", dB" if unit(name) == "dB" else "")
+def _heading(name: str, figures: xr.Dataset) -> str:
+    return ", ".join(filter(None, [title(name), "dB" if unit(name) == "dB" else users_unit(name, figures)]))
 
 
 def _versions(figures: xr.Dataset, name: str) -> Iterator[tuple[str, Any]]:
@@ -93,12 +95,12 @@ def _entries(final: xr.Dataset) -> Iterator[tuple[tuple[str, str], str]]:
     for name in measured(final):
         dims = final.variables[name].dims
         if name == "promised":
-            yield (_heading(name), ""), str(_cells(final, name)) if float(final[name]) else ""
+            yield (_heading(name, final), ""), str(_cells(final, name)) if float(final[name]) else ""
         elif dims in ((), ("attack",), ("eavesdropper",)):
             labels = final.indexes[dims[0]] if dims else [""]
             words = [label.replace("_", " ") if dims == ("attack",) else printable(label, 24) for label in labels]
             for place, word in enumerate(words):
-                heading = _heading(name) + (f", {word}" if word else "")
+                heading = _heading(name, final) + (f", {word}" if word else "")
                 yield from (((heading, detail), str(cells.flat[place])) for detail, cells in _versions(final, name))
     if "best_strategy" in final:
         yield ("Best strategy at that error", ""), final["best_strategy"].item().replace("_", " ")
@@ -112,7 +114,7 @@ def _entries(final: xr.Dataset) -> Iterator[tuple[tuple[str, str], str]]:
             insider = worst["worst_insider"].item() if "worst_insider" in worst else ""
             yield (heading, "worst target"), printable(worst["target"].item(), 24)
             yield (heading, "by insider"), printable(insider, 24)
-            yield (heading, "rms error"), str(_cells(worst, "rms_error"))
+            yield (heading, _heading("rms_error", final).replace("RMS", "rms")), str(_cells(worst, "rms_error"))
             yield (heading, "floor"), str(_cells(worst, "floor")) if float(worst["floor"]) < 1 else ""
     if "messages" in final:
         counts = dict(zip(final.indexes["fate"], final["messages"].to_numpy(), strict=True))
@@ -176,9 +178,10 @@ def _start(case: Case, name: str) -> tuple[Any, list[list[str]], str]:
 
 def _by_label(cases: list[Case], names: list[str]) -> Table:
     """Return figures that have the same labels side by side. One that is the same in every case stands once."""
-    dim, columns = str(cases[0].final.variables[names[0]].dims[0]).replace("_", " "), {}
+    dim = str(cases[0].final.variables[names[0]].dims[0]).replace("_", " ")
+    columns: dict[str, list[str]] = {}
     for name in names:
-        heading = _heading(name).replace(f" by {dim}", "")
+        heading = _heading(name, cases[0].final).replace(f" by {dim}", "")
         own = {f"{heading}: {', '.join(case.labels())}": _start(case, name)[0].tolist() for case in cases}
         first = next(iter(own.values()))
         columns |= {heading: first} if all(cells == first for cells in own.values()) else own
@@ -189,7 +192,7 @@ def _by_label(cases: list[Case], names: list[str]) -> Table:
 def _matrix(case: Case, name: str) -> Table:
     cells, labels, cut = _start(case, name)
     rows = _rows(map(", ".join, product(*labels[:-1])), cells.reshape(-1, len(labels[-1])).tolist())
-    return Table(f"{_heading(name)}: {', '.join(case.labels())}{cut}", ["", *labels[-1]], rows)
+    return Table(f"{_heading(name, case.final)}: {', '.join(case.labels())}{cut}", ["", *labels[-1]], rows)
 
 
 def _rows(labels: Iterable[str], cells: Iterable[Sequence[str]]) -> list[list[str]]:

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import xarray as xr
+
 from netsim.scenario.explain import show
 from netsim.study.verdicts import percent
 
@@ -27,16 +29,26 @@ _TITLES = {
     "tap_level": "Tap's test: level γ",
     "tap_power": "Tap's test: power",
     "tap_bound": "Tap's test: bound",
+    "alone_error": "Alone",
+    "least_squares_error": "Least squares",
 }
 _DECIBELS = {"msd", "agent_msd", "privacy_error", "learning_error", "noise_power"}
 _SHARES = {"privacy_left", "agent_left", "insider_left", "left", "floor", "promised", "silent_share", "messages_lost"}
 ROUNDING = {"drift": 1e-12, "privacy_index": 1e-12}  # below this they are zero, but for rounding
+RATIOS = {"gain", "margin_error", "released_column_error"}  # in percent too, but not bound to lie between 0 and 100
+_IN_USERS_UNIT = ("test_error", "alone_error", "least_squares_error", "flow_error", "demand_error")
 
 
 def unit(name: str) -> str:
     """Return "dB", "%" or nothing: how a variable is shown. Results themselves are linear."""
     name = name.removeprefix("steady_").removeprefix("state_")
-    return "dB" if name in _DECIBELS else "%" if name in _SHARES else ""
+    return "dB" if name in _DECIBELS else "%" if name in _SHARES | RATIOS else ""
+
+
+def users_unit(name: str, figures: xr.Dataset) -> str:
+    """Return the unit of the user's flows or target, if a variable is in it."""
+    own = name.startswith(_IN_USERS_UNIT) or (name == "rms_error" and "flow_error" in figures)
+    return printable(max(figures["unit"].to_numpy().flat), 24) if own and "unit" in figures else ""
 
 
 def title(name: str) -> str:
@@ -54,6 +66,9 @@ def number(name: str, value: float, error: float = 0.0) -> str:
             return "-inf"
         spread = f" ±{max(10 / math.log(10) * error / value, 0.01):.2f}" if error > 0 else ""
         return f"{10 * math.log10(value):.2f}{spread}"
+    if name == "gain":
+        spread = f" ±{100 * error:.1f}" if error > 5e-4 else ""
+        return f"{100 * value:+.1f}{spread}%" if value else "0%"
     if unit(name) == "%":
         return percent(value, error)
     if abs(value) < ROUNDING.get(name, 0):

@@ -16,6 +16,11 @@ from netsim.ui.wording import ROUNDING, title
 
 _KEYS, _EAVESDROPPERS = 3, 4  # that are drawn unasked
 _LEFT = "the share of the worst-off agent's variance that is left to someone who hears"
+_TASKS = {
+    ("relative_error", "released_column_error"): "How far the released cells, and their columns' sums, lie from yours.",
+    ("flow_error_by_link", "demand_error_by_agent"): "Mean absolute errors in the end.",
+    ("gain", "test_error_by_agent"): "On held-out rows. A gain is the share of its lone error that an agent saves.",
+}
 
 
 def overview(result: xr.Dataset, x: str) -> Chart:
@@ -50,6 +55,18 @@ def eavesdroppers(result: xr.Dataset, x: str) -> Chart | None:
     return Chart("eavesdroppers", caption + more, found) if found else None
 
 
+def task(result: xr.Dataset, x: str) -> Chart | None:
+    """The final errors of a table, of flows or on records, one by one."""
+    for names, caption in _TASKS.items():
+        if x == "time" and names[0] in result:
+            return Chart(
+                "task",
+                caption,
+                [panel for name in names for panel in _panels(result, name, x)],
+            )
+    return None
+
+
 def tradeoff(result: xr.Dataset, x: str) -> Chart | None:
     """Accuracy against privacy, where there is more than one case to compare."""
     if x != "time" or result["final_time"].size < 2 or "privacy_left" not in result:
@@ -62,6 +79,7 @@ def tradeoff(result: xr.Dataset, x: str) -> Chart | None:
 FIGURES: dict[str, Callable[[xr.Dataset, str], Chart | None]] = {
     "network": lambda result, x: leak_map(result) if x == "time" else None,
     "overview": overview,
+    "task": task,
     "privacy": privacy,
     "tradeoff": tradeoff,
     "eavesdroppers": eavesdroppers,
@@ -69,7 +87,7 @@ FIGURES: dict[str, Callable[[xr.Dataset, str], Chart | None]] = {
     "rates": averages.rates,
 }
 # Variables that those show. Any other that runs over time, or is one number in a sweep, gets a figure of its own.
-_SHOWN = {"msd", "learning_error", "privacy_error", "privacy_index", "privacy_left", "promised"}
+_SHOWN = {"msd", "test_error", "learning_error", "privacy_error", "privacy_index", "privacy_left", "promised"}
 
 
 def charts(result: xr.Dataset, x: str | None = None, y: str | None = None) -> list[Chart]:
@@ -152,7 +170,7 @@ def _others(result: xr.Dataset, x: str) -> Iterator[str]:
 
 
 def _accuracy(result: xr.Dataset) -> str:
-    return "learning_error" if "learning_error" in result else "msd"
+    return next((name for name in ("learning_error", "test_error") if name in result), "msd")
 
 
 def _best(result: xr.Dataset, name: str, x: str | None = None) -> str:

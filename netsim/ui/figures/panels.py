@@ -9,7 +9,7 @@ from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullLocator
 
 from netsim.ui.figures.series import at_end, lines, pick, scaled, swept
 from netsim.ui.figures.sheet import Legend, Panel
-from netsim.ui.wording import printable, title, unit
+from netsim.ui.wording import RATIOS, printable, title, unit, users_unit
 
 LABELS = 16
 _POINTS = 600  # of a curve: more than a panel has pixels
@@ -43,7 +43,7 @@ def curves(result: xr.Dataset, data: xr.Dataset, name: str, x: str, heading: str
                 promises.add((tuple(places[known]), tuple(own["promise"][known])))
         for promise in promises:
             ax.plot(*promise, zorder=1.5, **extras.setdefault("promised", _PROMISE))
-        _finish(ax, name, heading, legend, extras)
+        _finish(ax, result, name, heading, legend, extras)
 
     return panel
 
@@ -54,7 +54,7 @@ def dots(result: xr.Dataset, data: xr.Dataset, name: str, dim: str, labels: Any,
     def panel(ax: Axes, legend: Legend) -> None:
         final, every, extras = at_end(data, result), lines(result), Legend()
         values = final.variables["value"].transpose(dim, ...).to_numpy().reshape(len(labels), -1)
-        badness = np.fmax.reduce(-values if "promise" in data else values, axis=1)
+        badness = np.fmax.reduce(-values if "promise" in data or name in ("gain", "relative_error") else values, axis=1)
         known = np.flatnonzero(~np.isnan(badness))
         shown = np.sort(known[np.argsort(-badness[known], kind="stable")[:LABELS]])
         final = final.isel({dim: shown})
@@ -75,7 +75,7 @@ def dots(result: xr.Dataset, data: xr.Dataset, name: str, dim: str, labels: Any,
         _categories(ax, [labels[k] for k in shown])
         ax.set_xlabel(dim)
         part = f" (worst {LABELS} of {len(known):,})" if len(known) > LABELS else ""
-        _finish(ax, name, (heading + part).lstrip(), legend, extras)
+        _finish(ax, result, name, (heading + part).lstrip(), legend, extras)
 
     return panel
 
@@ -100,7 +100,7 @@ def tradeoff(result: xr.Dataset, accuracy: str, left: str) -> Panel:
         ax.set(xlim=(-4, 104), xlabel="Left with memory (%): more private →")
         ax.margins(y=0.1)
         hollow = {"color": "0.35", "marker": "o", "markerfacecolor": "w", "linestyle": "none"}
-        _finish(ax, accuracy, "Accuracy against privacy", legend, {"against one message": hollow})
+        _finish(ax, result, accuracy, "Accuracy against privacy", legend, {"against one message": hollow})
 
     return panel
 
@@ -129,7 +129,7 @@ def _x_axis(ax: Axes, result: xr.Dataset, x: str) -> Any:
 def _categories(ax: Axes, labels: list[Any]) -> None:
     """Name the places 0, 1, … on the horizontal axis. Names that do not fit side by side are slanted."""
     places = range(0, len(labels), -(-len(labels) // LABELS) or 1)
-    words = [printable(labels[k], max(12, 40 // len(places))) for k in places]
+    words = [printable(labels[k], max(12 if len(places) > 12 else 24, 40 // len(places))) for k in places]
     if crowded := len(words) * max(map(len, words), default=0) > 40:
         ax.xaxis.label.set_visible(False)
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "fontsize": 6.5}
@@ -137,13 +137,14 @@ def _categories(ax: Axes, labels: list[Any]) -> None:
     ax.set_xlim(-0.5, max(len(labels), 1) - 0.5)
 
 
-def _finish(ax: Axes, name: str, heading: str, legend: Legend, extras: Legend) -> None:
+def _finish(ax: Axes, result: xr.Dataset, name: str, heading: str, legend: Legend, extras: Legend) -> None:
     steady = ", steady" * name.startswith("steady_")
-    ax.set_ylabel(title(name) + steady + (f" ({unit(name)})" if unit(name) else ""))
+    measure = unit(name) or users_unit(name, result)
+    ax.set_ylabel(title(name) + steady + (f" ({measure})" if measure else ""))
     ax.set_title(printable(heading, 48))
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.grid(axis="y")
-    if unit(name) == "%":
+    if unit(name) == "%" and name not in RATIOS:
         ax.set_ylim(-4, 104)
     if not ax.lines:
         ax.text(0.5, 0.5, "not measured", color="0.4", ha="center", transform=ax.transAxes)
