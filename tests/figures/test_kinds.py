@@ -22,4 +22,6 @@ def test_each_kind_shows_its_own_figures_in_the_users_units(printed, name, words
     result = netsim.run(netsim.load(EXAMPLES / f"{name}.toml", {"runs": 800, "duration": 8}))
     text = printed(result)
     assert [word for word in words if word not in text] == []
-    assert len(next(chart for chart in charts(result) if chart.name == "task").panels) == 2
+    assert len(next(chart for chart in charts(result) if chart.name == "task").panels) == (
+        4 if name == "disclosure" else 2
+    )

@@ -14,10 +14,9 @@ from netsim.ui.figures.sheet import Chart, Panel
 from netsim.ui.tables import measured
 from netsim.ui.wording import ROUNDING, title
 
-_KEYS, _EAVESDROPPERS = 3, 4  # that are drawn unasked
+_KEYS, _EAVESDROPPERS, _COLUMNS = 3, 4, 3  # that are drawn unasked
 _LEFT = "the share of the worst-off agent's variance that is left to someone who hears"
 _TASKS = {
-    ("relative_error", "released_column_error"): "How far the released cells, and their columns' sums, lie from yours.",
     ("flow_error_by_link", "demand_error_by_agent"): "Mean absolute errors in the end.",
     ("gain", "test_error_by_agent"): "On held-out rows. A gain is the share of its lone error that an agent saves.",
 }
@@ -57,6 +56,12 @@ def eavesdroppers(result: xr.Dataset, x: str) -> Chart | None:
 
 def task(result: xr.Dataset, x: str) -> Chart | None:
     """The final errors of a table, of flows or on records, one by one."""
+    if x == "time" and "relative_error" in result:
+        rows, columns = result.indexes["row"], result.indexes["column"]
+        cells = {column: pick(result, "relative_error", column=column) for column in columns[:_COLUMNS]}
+        found = [panels.dots(result, data, "relative_error", "row", rows, column) for column, data in cells.items()]
+        caption = f"How far released cells ({len(cells)} of {len(columns)} columns) and columns' sums lie from yours."
+        return Chart("task", caption, [*found, *_panels(result, "released_column_error", x)])
     for names, caption in _TASKS.items():
         if x == "time" and names[0] in result:
             return Chart(

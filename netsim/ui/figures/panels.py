@@ -129,7 +129,7 @@ def _x_axis(ax: Axes, result: xr.Dataset, x: str) -> Any:
 def _categories(ax: Axes, labels: list[Any]) -> None:
     """Name the places 0, 1, … on the horizontal axis. Names that do not fit side by side are slanted."""
     places = range(0, len(labels), -(-len(labels) // LABELS) or 1)
-    words = [printable(labels[k], max(12 if len(places) > 12 else 24, 40 // len(places))) for k in places]
+    words = [printable(labels[k], max(12, 40 // len(places))) for k in places]
     if crowded := len(words) * max(map(len, words), default=0) > 40:
         ax.xaxis.label.set_visible(False)
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "fontsize": 6.5}
