@@ -16,7 +16,7 @@ from netsim.model.network import Network
 from netsim.scenario.schema import Scenario
 from netsim.study.cure import find_cure, loop_of
 from netsim.study.jobs import trials
-from netsim.study.points import Point
+from netsim.study.points import Point, merged, title
 from netsim.theory.assumptions import assumptions
 from netsim.theory.rounds import NoTheory
 from netsim.theory.stability import Loop, surely_stable, why_unsettled
@@ -38,11 +38,9 @@ def check(scenario: Scenario) -> dict[str, Any]:
             for name in unstable:
                 found[name]["cure"] = cure
         entries.append({"set": point.changes, "network": _network(point.model.network), "experiments": found})
-        warnings += point.model.network.notes + point.model.notes
-        warnings += [
-            f"{name}: {note}" for name, own in plans.items() for note in own[0].protocol.notes + own[-1].survey.notes
-        ]
-    report = {"network": entries[0]["network"], "warnings": list(dict.fromkeys(warnings))}
+        notes = merged([(name, own[0].protocol.notes + own[-1].survey.notes) for name, own in plans.items()])
+        warnings.append((title(point.changes), point.model.network.notes + point.model.notes + notes))
+    report = {"network": entries[0]["network"], "warnings": merged(warnings)}
     return report | ({"points": entries} if scenario.sweep else {"experiments": entries[0]["experiments"]})
 
 

@@ -108,7 +108,7 @@ def gather(scenario: Scenario, results: Iterable[tuple[Point, list[Outcome]]], *
         part.update({"agent": network.ids} | {f"network_{key}": size for key, size in network.summary().items()})
         common = network if not parts or (common and _same(network, common)) else None
         parts.append(part)
-        notes = _merged([(name, outcome.notes) for name, outcome in named.items()])
+        notes = merged([(name, outcome.notes) for name, outcome in named.items()])
         warnings.append((title(point.changes), network.notes + point.model.notes + notes))
     axes = {key: _labels(values) for key, values in scenario.sweep.items()}
     return (
@@ -122,7 +122,7 @@ def gather(scenario: Scenario, results: Iterable[tuple[Point, list[Outcome]]], *
             runs=scenario.sweep.get("runs", scenario.runs),
             sweep=json.dumps(scenario.sweep, default=str),
             versions=json.dumps({name: _version(name) for name in _LIBRARIES}),
-            warnings=json.dumps(_merged(warnings)),
+            warnings=json.dumps(merged(warnings)),
             **facts,
         )
     )
@@ -132,7 +132,7 @@ def _same(one: Network, other: Network) -> bool:
     return one.ids == other.ids and np.array_equal(one.pairs, other.pairs)
 
 
-def _merged(notes: list[tuple[str, list[str]]]) -> list[str]:
+def merged(notes: list[tuple[str, list[str]]]) -> list[str]:
     """Return each note once, with whom it concerns in front unless it concerns all."""
     owners: dict[str, list[str]] = {}
     for name, own in notes:

@@ -33,7 +33,7 @@ def settle(moments: Moments, scale: float) -> tuple[Array, Exchange]:
         wanted = moments.powers(system.rounds.count, scale)
         if np.allclose(wanted, powers, rtol=1e-8, atol=1e-12 * powers.max()):
             return errors, loop.exchange
-        before, miss = miss, np.linalg.norm(wanted - powers)
+        before, miss = miss, float(np.linalg.norm(wanted - powers))
         pace *= 0.5 if miss > 0.95 * before else 1  # noise from others can stand in for one's own, so it may overshoot
         powers = powers + pace * (wanted - powers)
     raise NoTheory("the noise powers do not settle")
