@@ -99,6 +99,7 @@ def test_late_reports_miss_the_release():
     result = final(late)
     assert float(result.msd) == pytest.approx(0.2**2)
     assert result.messages.sel(fate="in_flight") == 60 * 8
+    assert "raise duration" in result.attrs["warnings"]
     with pytest.raises(netsim.InputError, match="deadline"):
         netsim.predict(late)
 
@@ -141,7 +142,8 @@ def test_two_stages_are_the_default_only_where_they_pay(protocol, users, records
 
 
 def test_a_vote_among_too_few_users_goes_wrong_and_says_so():
-    result = final(scenario(VOTE | {"epsilon": 1.0}, {"users": 100, "records": 40_000, "probability": 0.33}))
+    task = {"users": 100, "records": 40_000, "probability": 0.33}
+    result = final(scenario(VOTE | {"epsilon": 1.0}, task, runs=900, record_every=40))
     assert float(result.msd) == pytest.approx(0.06, rel=0.15)  # three times that of the simple form
     assert "wrong bin" in result.attrs["warnings"]
 

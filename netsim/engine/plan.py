@@ -17,6 +17,7 @@ from netsim.model import data
 from netsim.model.base import Model
 from netsim.scenario.schema import Experiment
 from netsim.theory.moments import design_powers
+from netsim.theory.rates import may_be_late
 from netsim.theory.rounds import NoTheory, lock_step
 from netsim.theory.system import System
 
@@ -79,6 +80,8 @@ def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:
             f"experiment.{experiment.name}.privacy is {protocol.privacy:g}, but scale_prior leaves only {lowest:g} of "
             "the prior variance, which no noise can make up for; lower the one or raise the other."
         )
+    if protocol.mechanism and may_be_late(protocol.mechanism, timing):
+        protocol.notes.append("some messages may miss the server's deadlines, and then do not count; raise duration.")
     if protocol.noise in ("transient", "optimal"):
         try:  # the promise is about tasks that follow the prior, even where the user's numbers fix them
             designed = replace(protocol, model=model.twin())

@@ -181,7 +181,7 @@ class PrivateMean(Kind):
     """S: how many users there are, if records are drawn."""
     records: Annotated[StrictInt, Field(ge=1, le=limits.RECORDS_OF_A_USER), WHOLE] = 100
     """n: how many records each of them has."""
-    probability: Share = 0.5
+    probability: Share = 0.3
     """Chance that a drawn record is at the upper bound, and not at the lower."""
     files: Words = []
     """Tables of your own records, in place of drawn ones. A name may hold `*`."""

@@ -34,11 +34,17 @@ def squared_error(mechanism: Mechanism, timing: Timing) -> float:
 
 def _loss(mechanism: Mechanism, timing: Timing) -> float:
     """Return the chance that a message is lost, or raise NoTheory if anything else can happen to it."""
-    settings, (quality, *singles) = timing.settings, timing.qualities
-    if singles or timing.script or settings.noisy:
+    quality, *singles = timing.qualities
+    if singles or timing.script or timing.settings.noisy:
         raise NoTheory("the formulas are for links that are all alike, with no noise and no events")
-    tick = timing.clocks["whole"].max() * (_TAIL if settings.poisson else 1) + settings.jitter
-    delay = quality["least"] + quality["spread"] * (_TAIL if quality["exponential"] else 1)
-    if (2 * max(tick + delay, 2 * delay) if mechanism.has_vote else tick + delay) > settings.end:
+    if may_be_late(mechanism, timing):
         raise NoTheory("reports may miss the server's deadline")
     return float(quality["loss"][0])
+
+
+def may_be_late(mechanism: Mechanism, timing: Timing) -> bool:
+    """Return whether a message can arrive after its stage has ended."""
+    settings, qualities = timing.settings, timing.qualities
+    tick = timing.clocks["whole"].max() * (_TAIL if settings.poisson else 1) + settings.jitter
+    delay = (qualities["least"] + qualities["spread"] * np.where(qualities["exponential"], _TAIL, 1)).max()
+    return bool((2 * max(tick + delay, 2 * delay) if mechanism.has_vote else tick + delay) > settings.end)
