@@ -54,6 +54,15 @@ def test_every_variable_can_be_drawn_against_time_and_a_key(swept):
             assert all(ax.lines for ax in axes(swept, name)), name
 
 
+def test_a_matrix_is_drawn_cell_by_cell_and_a_number_by_experiment(result):
+    grid = xr.DataArray(np.arange(12.0).reshape(3, 2, 2), {"row": ["a", "b"]}, ("experiment", "row", "column"))
+    (ax,) = axes(result.assign(grid=grid).assign_coords(column=["c", "d"]), "grid")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["a, c", "a, d", "b, c", "b, d"]
+    assert curves(ax)[2][:, 1].tolist() == [8, 9, 10, 11]
+    (ax,) = axes(result, "steady_msd")
+    np.testing.assert_allclose([line[0, 1] for line in curves(ax)], 10 * np.log10(result.steady_msd))
+
+
 def test_the_map_is_darker_where_more_leaks(result):
     shades = [ax.collections[0].get_facecolors()[:, :3].mean() for ax in axes(result, "network")]
     assert shades[0] < shades[1] < shades[2]  # open, limit, mask

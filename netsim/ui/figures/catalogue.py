@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 
 import xarray as xr
 
@@ -112,7 +113,7 @@ def charts(result: xr.Dataset, x: str | None = None, y: str | None = None) -> li
                 found.append(_placed(chart, result, axis))
     if not found:
         cure = "Leave out --x, or choose another --y." if x else "Choose another --y."
-        raise InputError(f"--y {y}: this result has nothing of that to draw{f' against {x}' if x else ''}. {cure}")
+        raise InputError(f"--y {y} has nothing to draw in this result{f' against {x}' if x else ''}. {cure}")
     return found
 
 
@@ -122,35 +123,36 @@ def variable(result: xr.Dataset, name: str, x: str) -> Chart:
 
 
 def _panels(result: xr.Dataset, name: str, x: str, heading: str = "", attack: str | None = None) -> Iterator[Panel]:
+    """Yield a variable's panel, or one for each of its attacks or eavesdroppers."""
     if name not in result:
         return
     dims = result.variables[name].dims
-    split = next((dim for dim in ("attack", "eavesdropper") if dim in dims), None)
-    for label in [attack] if attack else result.indexes[split] if split else [""]:
-        data = pick(result, name, **{split: label} if split else {})
-        words = heading or (label.replace("_", " ").capitalize() if split == "attack" else label)
-        rest = [str(dim) for dim in data.variables["value"].dims if dim not in ("experiment", "time", *swept(result))]
-        if split == "eavesdropper" and data.variables["value"].isnull().all() and label not in _attackers(result):
-            continue
-        if "target" in rest and (x != "time" or "time" in dims):
-            yield _worst(result, name, x, label)
-        elif x != "time" or "time" in dims:
-            means = data.drop_vars("error", errors="ignore").mean(rest) if rest else data
-            yield panels.curves(
-                result, means, name, x, f"{words} (mean over {', '.join(rest)})".strip() if rest else words
-            )
-        elif rest:
-            labels = (
-                result[name].stack(label=rest).indexes["label"].map(", ".join) if rest[1:] else result.indexes[rest[0]]
-            )
-            flat = (
-                xr.Dataset({role: own.stack({", ".join(rest): rest}) for role, own in data.variables.items()})
-                if rest[1:]
-                else data
-            )
-            yield panels.dots(result, flat, name, ", ".join(rest), labels, words)
-        elif not swept(result):
-            yield panels.dots(result, data.expand_dims("case"), name, "case", [""], words)
+    if "attack" in dims:
+        for label in [attack] if attack else result.indexes["attack"]:
+            words = heading or label.replace("_", " ").capitalize()
+            yield from _panel(result, pick(result, name, attack=label), name, x, words)
+    elif "target" in dims and (x != "time" or "time" in dims):
+        yield from (_worst(result, name, x, label) for label in _attackers(result))
+    elif "eavesdropper" in dims:
+        for label in result.indexes["eavesdropper"]:
+            if (data := pick(result, name, eavesdropper=label))["value"].count():
+                yield from _panel(result, data, name, x, label)
+    else:
+        yield from _panel(result, pick(result, name), name, x, heading)
+
+
+def _panel(result: xr.Dataset, data: xr.Dataset, name: str, x: str, heading: str) -> Iterator[Panel]:
+    """Yield curves if there is something to run along, or else final values by label."""
+    rest = [str(dim) for dim in data["value"].dims if dim not in ("experiment", "time", *swept(result))]
+    if x != "time" or "time" in data.dims:
+        if rest:
+            data = data.drop_vars("error", errors="ignore").mean(rest)
+            heading = f"{heading} (mean over {', '.join(rest)})".lstrip()
+        yield panels.curves(result, data, name, x, heading)
+    elif rest or not swept(result):
+        labels, dim = [", ".join(parts) for parts in product(*map(result.get_index, rest))], ", ".join(rest)
+        flat = data.stack({" ": rest}, create_index=False).rename({" ": dim}) if rest else data.expand_dims(dim)
+        yield panels.dots(result, flat, name, dim, labels, heading)
 
 
 def _worst(result: xr.Dataset, name: str, x: str, eavesdropper: str) -> Panel:
