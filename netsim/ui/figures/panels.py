@@ -141,7 +141,7 @@ def _finish(ax: Axes, result: xr.Dataset, name: str, heading: str, legend: Legen
     steady = ", steady" * name.startswith("steady_")
     measure = unit(name) or users_unit(name, result)
     ax.set_ylabel(title(name) + steady + (f" ({measure})" if measure else ""))
-    ax.set_title(printable(heading, 48))
+    ax.set_title(printable(heading, 48), fontsize=9 if len(heading) < 38 else 7.5)
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.grid(axis="y")
     if unit(name) == "%" and name not in RATIOS:
