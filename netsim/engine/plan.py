@@ -11,6 +11,7 @@ from netsim.agents.protocols import Protocol, build_protocol
 from netsim.bus.timing import Timing
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array
+from netsim.eavesdropper.communities import observers
 from netsim.eavesdropper.listeners import listeners
 from netsim.eavesdropper.survey import Survey, build_survey
 from netsim.model import data
@@ -96,6 +97,7 @@ def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:
 
 def build_plan(protocol: Protocol, timing: Timing, *, attacks: bool = True) -> Plan:
     """Return the plan of an experiment, with its attacks or without."""
+    observers(protocol, timing)  # to check them before anything runs
     found, notes = listeners(protocol, timing) if attacks else ([], [])
     survey = build_survey(found, protocol, timing)
     survey.notes[:0] = notes

@@ -10,7 +10,7 @@ from netsim.multilayer.checks import as_tensor, check_count
 from netsim.multilayer.estimators import estimate
 
 
-def cluster(factor: np.ndarray, communities: int, *, seed: int = 0) -> np.ndarray:
+def cluster(factor: np.ndarray, communities: int, *, seed: int = 0, restarts: int = 20) -> np.ndarray:
     """Label the rows of a node factor by k-means, numbering groups in order of first appearance.
 
     Rows are scaled to unit length first. Otherwise busy nodes would form a group of their own.
@@ -25,7 +25,7 @@ def cluster(factor: np.ndarray, communities: int, *, seed: int = 0) -> np.ndarra
     rows = factor / np.where(lengths > 1e-10 * lengths.max(), lengths, np.inf)  # rounding noise has no direction
     # Fewer distinct rows than groups is normal early in a stream, and shows as unused labels.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        labels = KMeans(communities, n_init=20, random_state=seed).fit_predict(rows)
+        labels = KMeans(communities, n_init=restarts, random_state=seed).fit_predict(rows)
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     return first.argsort().argsort()[inverse]
 

@@ -5,6 +5,7 @@ saving it is cheap, and whichever files there are make a valid state. They hold 
 """
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,7 +25,9 @@ from netsim.study.outcome import Outcome
 from netsim.study.recipe import differences
 
 RECIPE = "study.json"
-KEPT_BYTES = 256e6  # of finished experiments' sums. Past that only their figures are kept, which cannot be extended.
+# Finished experiments' sums serve only to add runs, so they get room as far as they took time to make: so many bytes at
+# first, so many more each second, and no more than so many. Past that only their figures are kept.
+ROOM = 32e6, 5e6, 2e9
 
 
 def saved_recipe(folder: Path) -> dict[str, Any] | None:
@@ -68,6 +71,8 @@ class Checkpoints:
             raise InputError(f"the study in {folder} cannot be resumed: {changed}. Undo that, or start a new study.")
         if not self._earlier and has_progress(folder):
             raise InputError(f"{folder} holds files, but no {RECIPE} to say whose they are; name a new folder.")
+        self._found = sum(file.stat().st_size for file in folder.glob("*.npz"))
+        self._opened = time.monotonic()
         with replacing(folder / RECIPE) as draft:
             draft.write_text(json.dumps(recipe), encoding="utf-8")
 
@@ -86,7 +91,7 @@ class Checkpoints:
         for job in trial.jobs:
             for group, file in self._files(job):
                 try:
-                    saved = _read(file)
+                    saved, _ = _read(file)
                 except (OSError, ValueError, LookupError, EOFError, BadZipFile):
                     saved, why = None, "some of its checkpoints are damaged"
                 if saved is not None and saved["layout"] == job.layout:
@@ -101,28 +106,31 @@ class Checkpoints:
     def restore(self, job: Job) -> None:
         """Load the sums of the runs that `find_done` marked. They wait on disk until now, as they can be large."""
         while job.saved:
-            saved = _read(self._file(job, group := job.saved.pop()))
-            sums = {name: np.array(saved["sums"][name]) for name in saved.dtype["sums"].names}
+            saved, products = _read(self._file(job, group := job.saved.pop()))
+            sums = {name: np.array(saved["sums"][name]) for name in saved.dtype["sums"].names} | {"products": products}
             diverged = Divergence(*saved["divergence"].tolist()) if len(saved["divergence"]) else None
             job.tally.add(Tally({group: sums}, diverged, saved["estimate"] if len(saved["estimate"]) else None))
 
     def save(self, job: Job, groups: Iterable[int]) -> None:
         """Write these groups as they are now."""
         for group in groups:
+            sums = dict(job.tally.groups[group])
+            products = sums.pop("products")  # too large to copy into the record
             facts = {
                 "layout": job.layout,
                 "done": np.packbits(job.done & (job.groups == group)),
                 "divergence": np.array(job.tally.divergence or (), int),
                 "estimate": () if job.tally.estimate is None else job.tally.estimate,
-                "sums": _record(job.tally.groups[group]),
+                "sums": _record(sums),
             }
             with replacing(self._file(job, group)) as draft, draft.open("wb") as stream:
-                np.savez(stream, _record(facts))
+                np.savez(stream, facts=_record(facts), products=products)
 
     def finish(self, trial: Trial, outcome: Outcome) -> None:
         """Keep a finished experiment's sums while there is room for them, and otherwise just its figures."""
         files = [file for job in trial.jobs for _, file in self._files(job)]
-        if self._kept + (size := sum(file.stat().st_size for file in files)) <= KEPT_BYTES:
+        room = min(ROOM[0] + self._found + ROOM[1] * (time.monotonic() - self._opened), ROOM[2])
+        if self._kept + (size := sum(file.stat().st_size for file in files)) <= room:
             self._kept += size
             return
         with replacing(self._figures(trial)) as draft:
@@ -157,6 +165,7 @@ def _record(arrays: dict[str, Any]) -> Any:
     return np.array(values, [(name, own.dtype, own.shape) for name, own in zip(arrays, values, strict=True)])
 
 
-def _read(file: Path) -> Any:
+def _read(file: Path) -> tuple[Any, Any]:
     with file.open("rb") as stream:
-        return np.load(stream)["arr_0"]
+        saved = np.load(stream)
+        return saved["facts"], saved["products"]

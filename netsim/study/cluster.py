@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import signal
 import sys
 import time
 import warnings
@@ -25,7 +26,7 @@ def connect(address: str, workers: int | None) -> Iterator[Any]:
     """Yield a client of the scheduler at this address or, for "local", of a new one with so many processes."""
     distributed = import_extra("distributed", "cluster")
     with ExitStack() as stack:
-        if address == "local":
+        if local := address == "local":
             # Dask's web servers would listen on every interface.
             servers = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), f"{_LOOPBACK}:0")
             sizes = {"n_workers": workers or cores(), "threads_per_worker": 1, "memory_limit": None}
@@ -38,7 +39,15 @@ def connect(address: str, workers: int | None) -> Iterator[Any]:
             raise InputError(
                 f'--cluster {address} does not answer: {error}. Give a Dask scheduler\'s tcp://HOST:PORT, or "local".'
             ) from None
-        yield stack.enter_context(client)
+        stack.enter_context(client)
+        if local:
+            client.run(_ignore_ctrl_c)
+        yield client
+
+
+def _ignore_ctrl_c() -> None:
+    """A terminal sends Ctrl-C to the workers too, and each would print a traceback. They are closed in good order."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class Cluster:
@@ -72,6 +81,7 @@ class Cluster:
             except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
                 raise RunError(f"The cluster could not finish a batch: {error}") from None
             self._futures.remove(future)
+            future.release()  # rather than in its destructor, which would swallow a Ctrl-C
             self._advance(len(batch.runs))
             return tally
 

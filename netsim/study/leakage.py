@@ -29,8 +29,10 @@ class Leakage:
             for a in sorted(plan.survey.attacks, key=lambda a: len(a.features))
         }
 
-    def dataset(self, listeners: list[Listener], errors: list[Errors]) -> xr.Dataset:
-        """Return all figures, over `time`."""
+    def dataset(
+        self, listeners: list[Listener], errors: list[Errors], observed: dict[str, xr.Dataset] | None = None
+    ) -> xr.Dataset:
+        """Return all figures, over `time`, with those of the eavesdroppers that have `observed` the traffic."""
         figures: dict[str, Scored] = defaultdict(list)
         placed: dict[str, Scored] = defaultdict(list)
         for who, own in zip(listeners, errors, strict=True):
@@ -46,8 +48,8 @@ class Leakage:
             for who, own in figures[attack]:
                 row[who.targets[0]] = self._pool(self._shares(who, own)[1, -1:])[0].clip(max=1).item()
         result = xr.Dataset(found | {"agent_left": (("attack", "agent"), by_agent)}, {"attack": ATTACKS})
-        if placed:
-            result.update(stack({name: self._eavesdropper(scored) for name, scored in placed.items()}, "eavesdropper"))
+        if parts := {name: self._eavesdropper(scored) for name, scored in placed.items()} | (observed or {}):
+            result.update(stack(parts, "eavesdropper"))
         return result
 
     def _missing(self, scored: Scored) -> Array:

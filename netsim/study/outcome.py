@@ -12,6 +12,7 @@ from netsim.engine.tally import Divergence, Tally
 from netsim.model.average import Averaging
 from netsim.study.averages import drift_notes
 from netsim.study.leakage import Leakage
+from netsim.study.observing import observe
 from netsim.study.released import released_notes
 
 FATES = ["sent", "delivered", "lost", "in_flight"]
@@ -52,11 +53,13 @@ def add_learning_error(figures: xr.Dataset, plan: Plan) -> xr.Dataset:
     return figures.assign({name.replace("msd", "learning_error"): factor * figures[name] for name in names})
 
 
-def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally) -> Outcome:
+def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally, engine: str) -> Outcome:
     """Return the figures of a finished experiment. Its attacks may have been made on a twin, with its own tally."""
     model, runs = plan.model, int(tally.runs.sum())
     independent = plan.schedules in (1, runs)
     notes = plan.protocol.notes + attacked.survey.notes + _sampling_notes(plan, model.scenario.runs)
+    if (observed := observe(plan, engine)) and plan.protocol.is_plugin:
+        notes.append("An observer of communities sees a plugin's agent talk even in the runs where it keeps silent.")
     found: dict[str, Any] = {}
     with np.errstate(all="ignore"):  # what follows a divergence is blanked below
         for name in tally.figures:
@@ -70,7 +73,7 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally) -> Outcome:
         for name, values in (model.details(tally.estimate) if tally.estimate is not None else {}).items():
             found[name] = xr.DataArray(values, model.axes(name), tuple(model.axes(name)))
         errors = lmmse.errors(attacked.survey, heard.column("products"), heard.runs, plan.timing.scales())
-        leakage = Leakage(attacked, heard.runs).dataset(attacked.survey.listeners, errors)
+        leakage = Leakage(attacked, heard.runs).dataset(attacked.survey.listeners, errors, observed)
     if mechanism := plan.protocol.mechanism:
         leakage = leakage.drop_vars([name for name in leakage if "privacy_error" in str(name)])
         found |= best_test(mechanism) if mechanism.epsilon < np.inf and not plan.protocol.is_plugin else {}

@@ -158,7 +158,7 @@ class _Execution:
             for job in trial.jobs:
                 self.store.restore(job)
         first, last = trial.jobs[0], trial.jobs[-1]
-        found = outcome(first.plan, first.tally, last.plan, last.tally)
+        found = outcome(first.plan, first.tally, last.plan, last.tally, first.engine)
         first.tally = last.tally = Tally()
         if self.store:
             self.store.finish(trial, found)

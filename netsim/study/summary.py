@@ -13,6 +13,7 @@ from netsim.study.verdicts import each_eavesdropper, verdicts
 
 # Variables that have a place of their own below, or are too large for a summary.
 _APART = ("agent_", "network_", "final_time", "proven", "diverged_")
+_OBSERVED = ("rand_index", "rand_index_se", "rate_error", "rate_error_se", "schedules_watched")
 _BY_TARGET = (
     "error",
     "left",
@@ -75,7 +76,7 @@ def _experiment(final: xr.Dataset) -> dict[str, Any]:
     if not math.isnan(final["diverged_at"]):
         found["diverged"] = {"agent": final["diverged_agent"].item(), "time": float(final["diverged_at"])}
     eavesdroppers = dict(each_eavesdropper(final))
-    found["eavesdroppers"] = {name: _targets(own) for name, own in eavesdroppers.items()}
+    found["eavesdroppers"] = {name: _targets(own) for name, own in eavesdroppers.items()} | _observers(final)
     if "learnt" in final:
         found["rankings"] = {name: ranked for name, own in eavesdroppers.items() if (ranked := ranking(own))}
     found["verdicts"] = [{"against": v.against, "verdict": v.word, "text": v.text} for v in verdicts(final)]
@@ -88,6 +89,12 @@ def _targets(own: xr.Dataset) -> dict[str, Any]:
     return {
         target: {name: column[target] for name, column in columns.items() if column[target] != ""} for target in targets
     }
+
+
+def _observers(final: xr.Dataset) -> dict[str, Any]:
+    columns = {name: _plain(final, name) for name in _OBSERVED if name in final}
+    names = [name for name, count in columns.get("schedules_watched", {}).items() if count]
+    return {name: {figure: column[name] for figure, column in columns.items()} for name in names}
 
 
 def ranking(own: xr.Dataset) -> list[dict[str, Any]]:

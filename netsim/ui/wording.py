@@ -17,6 +17,8 @@ _TITLES = {
     "silent_share": "Runs with no noise",
     "drift": "Drift of the average",
     "rms_error": "RMS error",
+    "rand_index": "Adjusted Rand index",
+    "rate_error": "RMS error of the rates",
     "agent_msd": "MSD",
     "phi": "Φ, mean of the diagonal",
     "steps": "Steps τ",

@@ -157,7 +157,7 @@ def test_an_experiment_whose_attacks_change_with_more_runs_is_redone(ring, ran, 
 
 
 def test_sums_past_the_allowance_give_way_to_figures(ring, ran, monkeypatch, assert_same):
-    monkeypatch.setattr(checkpoints, "KEPT_BYTES", 0)
+    monkeypatch.setattr(checkpoints, "ROOM", (0, 0, 0))
     first = netsim.run(netsim.load(ring), checkpoints="saved")
     assert not list(Path("saved").glob("*.npz"))
     assert_same(netsim.run(netsim.load(ring), checkpoints="saved"), first)

@@ -73,6 +73,15 @@ def task(result: xr.Dataset, x: str) -> Chart | None:
     return None
 
 
+def communities(result: xr.Dataset, x: str) -> Chart | None:
+    """How well each observer of the traffic recovers the groups, beside the accuracy that hiding them costs."""
+    if "rand_index" not in result:
+        return None
+    accuracy = _panels(result, _best(result, _accuracy(result), x), x, "Accuracy: lower is better")
+    caption = "How well the traffic gives the groups away (1 is exactly, 0 a guess), and the agents' error."
+    return Chart("communities", caption, [*_panels(result, "rand_index", x), *accuracy])
+
+
 def tradeoff(result: xr.Dataset, x: str) -> Chart | None:
     """Accuracy against privacy, where there is more than one case to compare."""
     if x != "time" or result["final_time"].size < 2 or "privacy_left" not in result:
@@ -89,11 +98,13 @@ FIGURES: dict[str, Callable[[xr.Dataset, str], Chart | None]] = {
     "privacy": privacy,
     "tradeoff": tradeoff,
     "eavesdroppers": eavesdroppers,
+    "communities": communities,
     "strategies": averages.strategies,
     "rates": averages.rates,
 }
 # Variables that those show. Any other that runs over time, or is one number in a sweep, gets a figure of its own.
 _SHOWN = {"msd", "test_error", "learning_error", "privacy_error", "privacy_index", "privacy_left", "promised"}
+_SHOWN |= {"rand_index"}
 
 
 def charts(result: xr.Dataset, x: str | None = None, y: str | None = None) -> list[Chart]:
