@@ -17,6 +17,7 @@ _MODULES = {
         "ConsensusAgent",
         "GossipAgent",
     ],
+    "engine.simulation": ["Simulation"],
     "study.runner": ["run"],
     "study.predict": ["predict"],
     "study.check": ["check"],

@@ -46,19 +46,21 @@ class Agent:
         self.step_size = float(everyone.data.sources["step"][port.k])
         self._steps, self._draws = everyone.members["steps"], (0, 0)
         self._message = np.zeros((rules.message_rows(everyone, port.k) + 1, len(everyone.runs)))
+        self._values = self._message[:-1]
 
     def run(self) -> ProcessGenerator:
+        port = self.port
         while True:
-            yield self.port.tick()
-            if self.port.crashed:
+            yield port.tick()
+            if port.crashed:
                 continue
-            self.psi[:] = psi = self.adapt()
+            self.psi[:] = psi = self._checked(self.adapt(), self.w, "adapt")
             self._broadcast(self.share(psi))
             self._steps[self._k] += 1
-            yield self.port.wait()
-            if not self.port.crashed:
-                self.w[:] = self.project(self.psi)
-                self.port.updated()
+            yield port.wait()
+            if not port.crashed:
+                self.w[:] = self._checked(self.project(self.psi), self.w, "project")
+                port.updated()
 
     def adapt(self) -> Array:
         """Return ψ: the state after learning from this tick's data."""
@@ -69,7 +71,7 @@ class Agent:
     def share(self, psi: Array) -> Any:
         """Return what to tell the neighbours: ψ with privacy noise. A subclass may also return which runs send."""
         _share(self._pinned, self.port.exchange.pinned, self._k, self._checked(psi, self.w, "share"), self._message)
-        return self._message[:-1].copy()
+        return self._values.copy()
 
     def project(self, psi: Array) -> Array:
         """Return the new state, from ψ and the neighbours' newest messages."""
@@ -123,20 +125,17 @@ class Agent:
 
     def _broadcast(self, shared: Any) -> None:
         values, sends = shared if isinstance(shared, tuple) else (shared, None)
-        self._message[:-1] = self._checked(values, self._message[:-1], "share")
+        self._values[:] = self._checked(values, self._values, "share")
         if sends is not None:
             sends = self._checked(sends, self._message[-1], "the choice of runs in share").astype(bool)
-            if not self._everyone.noise.adaptive:
-                self._message[-1] = self._message[-1, 0]
-        self.port.broadcast(self._message, sends)
+        self.port.broadcast(self._message, sends, self._everyone.noise.adaptive)
 
     def _checked(self, given: Any, like: Array, step: str) -> Array:
-        given = np.ascontiguousarray(given, float)
-        if given.shape != like.shape:
-            raise InputError(
-                f"{type(self).__name__}: {step} has an array of shape {given.shape}; expected {like.shape}."
-            )
-        return given
+        array = np.ascontiguousarray(given, float)
+        if array.shape != like.shape or given is None:
+            found = "None" if given is None else f"an array of shape {array.shape}"
+            raise InputError(f"{type(self).__name__}: {step} has {found}; expected an array of shape {like.shape}.")
+        return array
 
 
 def protocol(name: str) -> Callable[[AgentClass], AgentClass]:
@@ -223,7 +222,9 @@ class GossipAgent(Agent):
         self.port.updated()
 
     def _send(self, link: int, is_reply: bool) -> None:
-        self._message[:-1] = self._checked(self.share(self.w), self.w, "share")
+        if isinstance(shared := self.share(self.w.copy()), tuple):
+            raise InputError(f"{type(self).__name__}: in gossip every run sends, so share must return just the values.")
+        self._values[:] = self._checked(shared, self.w, "share")
         self.port.send(link, self._message, is_reply)
 
 

@@ -9,7 +9,8 @@ import simpy
 
 from netsim.bus import mail
 from netsim.bus.clocks import next_tick
-from netsim.bus.state import LOST, NOTHING, UNSENT, Bus
+from netsim.bus.state import NOTHING, UNMARKED, Bus
+from netsim.bus.time import NEVER
 from netsim.core.kernel import Array, Pinned, compiled_step, kernel, pin
 
 # The order of what happens within one instant. The number of the agent or link is added, to break ties.
@@ -21,16 +22,29 @@ FULL = -2
 class Moment(simpy.Event):
     """A timeout with a place in the order of its instant. SimPy's own timeouts all have one priority."""
 
-    def __init__(self, env: simpy.Environment, delay: int, rank: Any) -> None:
-        self.env, self.callbacks, self._ok, self._value = env, [], True, None
+    def __init__(self, env: simpy.Environment, delay: int, rank: Any, value: Any = None) -> None:
+        self.env, self.callbacks, self._ok, self._value = env, [], True, value
         env.schedule(self, rank, delay)
+
+
+class Calendar(simpy.Environment):
+    """SimPy's clock, with a look at what comes next."""
+
+    now: int
+
+    def upcoming(self) -> tuple[Any, int, Any]:
+        """Return the time, the rank and the value of the next event."""
+        if not self._queue:
+            return NEVER, RECORD, None
+        time, rank, _, event = self._queue[0]
+        return time, rank, event.value
 
 
 class Exchange:
     """What the ports share: SimPy's clock, in units, the bus, and whoever watches."""
 
     def __init__(self, bus: Bus, runs: Array) -> None:
-        self.env, self.runs = simpy.Environment(), runs
+        self.env, self.runs = Calendar(), runs
         self.ports: list[Port] = []
         self.on_send: list[Callable[[int, Array, int], None]] = []  # the sender, the message, its link or ALL
         self.on_update: list[Callable[[int], None]] = []  # the agent that has just used its messages
@@ -39,7 +53,7 @@ class Exchange:
 
     @property
     def now(self) -> int:
-        return self.env.now  # type: ignore[return-value]
+        return self.env.now
 
     def use(self, bus: Bus) -> None:
         self.bus, self.pinned = bus, pin(bus)
@@ -56,8 +70,10 @@ class Port:
         self.incoming = range(exchange.bus.clocks["first"][k], exchange.bus.clocks["end"][k])
         self.receive: Callable[[int, Array, bool], None]  # for messages that were sent to this agent alone
         self._crashed, self._wait, self._busy_until = exchange.bus.clocks["crashed"], exchange.bus.settings.wait, 0
+        self.sends: Array | None = None  # the runs in which the last message was sent, or None for all
         self._said: Array | None = None  # the last value in each run, once only some runs have sent
-        self._stamps: dict[int, Array] = {}
+        self._in_part = False
+        self._stamps: dict[int, Array] = {}  # by link: when the message that each run holds was sent
         exchange.ports.append(self)
 
     @property
@@ -68,21 +84,25 @@ class Port:
         """Return the next tick that does not fall inside the last one's wait."""
         time = _next_tick(self.exchange.pinned, self.k, self._busy_until)
         self._busy_until = time + self._wait
-        return Moment(self._env, time - self.exchange.now, TICK + self.k)
+        return Moment(self._env, time - self._env.now, TICK + self.k)
 
     def wait(self) -> Moment:
         """Return the moment at which to project."""
         return Moment(self._env, self._wait, PROJECTION + self.k)
 
-    def broadcast(self, message: Array, sends: Array | None = None) -> None:
-        """Send to all neighbours. In runs that `sends` does not mark, receivers and taps keep the old value."""
-        exchange = self.exchange
-        if sends is None and not self._stamps:
-            while not _broadcast(exchange.pinned, self.k, message, exchange.now, exchange.runs):
+    def broadcast(self, message: Array, sends: Array | None = None, power_by_run: bool = False) -> None:
+        """Send to all neighbours. In runs that `sends` does not mark, receivers and taps keep the old value.
+
+        They keep the old σ² only if it differs by run. If all runs share one, no run's silence may hold it back.
+        """
+        exchange, self.sends = self.exchange, sends
+        if sends is None and not self._in_part:
+            while not _broadcast(exchange.pinned, self.k, message, self._env.now, exchange.runs):
                 exchange.enlarge()
             self._said = message.copy()
         else:
-            message = self._broadcast_in_part(message, np.ones(len(exchange.runs), bool) if sends is None else sends)
+            sends = np.ones(len(exchange.runs), bool) if sends is None else sends
+            message = self._broadcast_in_part(message, sends, slice(None if power_by_run else -1))
         for watch in exchange.on_send:
             watch(self.k, message, ALL)
 
@@ -129,25 +149,35 @@ class Port:
         if not receiver.crashed:
             receiver.receive(back, message, is_reply)
 
-    def _broadcast_in_part(self, message: Array, sends: Array) -> Array:
+    def _broadcast_in_part(self, message: Array, sends: Array, rows: slice) -> Array:
         """Runs now differ in which message is their newest, so each arrival is an event that merges them run by run."""
-        exchange = self.exchange
+        exchange, before, stamps = self.exchange, self._counts(), np.append(sends, True) * self.exchange.now
         for position, link in enumerate(exchange.bus.links["reverse"][self.incoming].tolist()):
-            slot, due = self._transmit(link, message, fresh=not position), exchange.bus.links["due"][link]
-            exchange.unsent += np.outer([due != UNSENT, due == LOST, due > exchange.bus.settings.end], ~sends)
-            self._stamps.setdefault(link, np.zeros(len(sends), np.int64))
-            if slot != NOTHING:
-                self._on_arrival(link, 2 * link, partial(self._merge, link, slot, sends * exchange.now))
-        self._said = np.where(sends, message, _unheard(message) if self._said is None else self._said)
+            if (slot := self._transmit(link, message, fresh=not position)) != NOTHING:
+                self._on_arrival(link, 2 * link, partial(self._merge, link, slot, stamps, rows))
+        exchange.unsent += np.outer(np.subtract(self._counts(), before), ~sends)
+        old, self._said = _unheard(message) if self._said is None else self._said, message.copy()
+        np.copyto(self._said[rows], old[rows], where=~sends)
+        self._in_part = True
         return self._said
 
-    def _merge(self, link: int, slot: int, stamps: Array) -> None:
+    def _counts(self) -> tuple[int, int, int]:
+        header = self.exchange.bus.header[0]
+        return header["sent"], header["lost"], header["late"]
+
+    def _merge(self, link: int, slot: int, stamps: Array, rows: slice) -> None:
+        """Let a message arrive. `stamps` has when it was sent in each run, or 0, and last when it was sent at all."""
         exchange, payloads = self.exchange, self.exchange.bus.payloads
         held, _ = _newest(exchange.pinned, link, exchange.now)
-        old = _unheard(payloads[slot]) if held == NOTHING else payloads[held]
-        payloads[slot] = np.where(stamps > self._stamps[link], payloads[slot], old)
-        self._stamps[link] = np.maximum(stamps, self._stamps[link])
-        self._hand_over(link, slot)
+        known = self._stamps.get(link, 0)
+        newer, self._stamps[link] = stamps > known, np.maximum(stamps, known)
+        if newer[-1]:
+            old = _unheard(payloads[slot]) if held == NOTHING else payloads[held]
+            np.copyto(payloads[slot, rows], old[rows], where=~newer[:-1])
+            self._hand_over(link, slot)
+        else:  # overtaken: it is news only in runs that have kept silent since, and no sign of life
+            np.copyto(payloads[held, rows], payloads[slot, rows], where=newer[:-1])
+            exchange.bus.slots["state"][slot] = UNMARKED
 
 
 def _unheard(message: Array) -> Array:

@@ -85,7 +85,8 @@ def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:
         protocol.notes.append("some messages may miss the server's deadlines, and then do not count; raise duration.")
     if protocol.noise in ("transient", "optimal"):
         try:  # the promise is about tasks that follow the prior, even where the user's numbers fix them
-            designed = replace(protocol, model=model.twin())
+            built_in = experiment.model_copy(update={"protocol": protocol.agent.family})  # for a plugin, its base
+            designed = replace(protocol, model=model.twin(), experiment=built_in)
             protocol.powers = design_powers(System(designed, lock_step(designed, timing)))
         except NoTheory as reason:
             raise InputError(

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from simpy.events import ProcessGenerator
+import numpy as np
 
 from netsim.agents.agent import Agent, Kit
 from netsim.agents.patches import neighbourhood
 from netsim.bus.port import RECORD, SCRIPT, Exchange, Moment, Port
 from netsim.bus.script import Scripted
 from netsim.core.kernel import Array, Pinned, compiled_step, pin
-from netsim.eavesdropper.taps import Taps, hear_inside, hear_sending
+from netsim.eavesdropper.taps import Taps, hear_inside, hear_sending, look
 from netsim.engine.record import record
 from netsim.engine.world import World
 
@@ -26,9 +26,14 @@ class Processes:
         for agent in self.agents:
             self.env.process(agent.run())
         for event in world.plan.timing.script:
-            self.env.process(self._script(event))
+            self.schedule(event)
         if len(world.state.taps.streams):
             self.listen(world.state.taps)
+
+    def schedule(self, event: Scripted) -> None:
+        """Let an event happen at its time, after any others that are scheduled for then."""
+        moment = Moment(self.env, event.time - self.exchange.now, SCRIPT, event)
+        moment.callbacks.append(lambda _: self.world.apply(event))
 
     def listen(self, taps: Taps) -> None:
         """Let these taps hear from now on."""
@@ -37,6 +42,13 @@ class Processes:
             lambda k, message, link: _hear_sending(pinned, agents, exchange.pinned, k, message, link, exchange.now)
         )
         exchange.on_update.append(lambda k: _hear_inside(pinned, agents, exchange.pinned, k, exchange.now))
+
+    def look(self, taps: Taps, rows: int) -> Array:
+        """Return the view that these taps give now, with a column for each run."""
+        view = np.zeros((rows, len(self.exchange.runs)))
+        taps.spread[0] = self.world.scale**0.5
+        _look(pin(taps), self._agents, self.exchange.pinned, view, self.exchange.now)
+        return view
 
     def advance(self, until: int) -> None:
         """Do all that is due up to and including `until`."""
@@ -56,10 +68,6 @@ class Processes:
         options = dict(protocol.experiment.options)
         kit = Kit(ids[k], neighbours, partial(neighbourhood, model, k), options, report, protocol.mechanism)
         return protocol.role(k)(kit, Port(self.exchange, k), world.state.agents, self._agents)
-
-    def _script(self, event: Scripted) -> ProcessGenerator:
-        yield Moment(self.env, event.time, SCRIPT)
-        self.world.apply(event)
 
 
 class SimPyEngine:
@@ -87,6 +95,11 @@ def _hear_sending(taps: Pinned, agents: Pinned, bus: Pinned, k: int, message: Ar
 @compiled_step
 def _hear_inside(taps: Pinned, agents: Pinned, bus: Pinned, k: int, now: int) -> None:
     hear_inside(taps.value, agents.value, bus.value, k, now)
+
+
+@compiled_step
+def _look(taps: Pinned, agents: Pinned, bus: Pinned, view: Array, now: int) -> None:
+    look(taps.value, agents.value, bus.value, len(taps.value.probes), view, now)
 
 
 @compiled_step

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from netsim.engine.tally import Tally
 from netsim.scenario.schema import Scenario
 from netsim.study.checkpoints import Checkpoints, locked
 from netsim.study.cluster import Cluster
+from netsim.study.forecast import forecast
 from netsim.study.jobs import Job, Trial, trials
 from netsim.study.outcome import Outcome, outcome
 from netsim.study.points import Point, gather, points, title
@@ -66,7 +67,7 @@ def run(
     # BLAS's own threads would only spin beside ours.
     with (
         threadpool_limits(1, "blas"),
-        event.install_listener("numba:compile", _Announcer(progress)),
+        announcing(progress),
         ExitStack() as stack,
     ):
         # All points are checked first. A sweep's are then built again one by one, rather than all held in memory.
@@ -79,6 +80,9 @@ def run(
             store = Checkpoints(Path(checkpoints), recipe(scenario))
         for kind in kinds:
             _warm_up(*kind)
+        if any(name == "simpy" for name, _ in kinds):
+            for warning in forecast(trials(scenario, engine) if scenario.sweep else study):
+                progress.say(warning)
         engines, start = sorted({name for name, _ in kinds}), time.perf_counter()
 
         def advance(runs: float) -> None:
@@ -163,6 +167,11 @@ class _Execution:
         if self.store:
             self.store.finish(trial, found)
         return found
+
+
+def announcing(progress: Progress) -> AbstractContextManager[None]:
+    """Tell the user if the rules have to be compiled."""
+    return event.install_listener("numba:compile", _Announcer(progress))
 
 
 class _Announcer(event.Listener):

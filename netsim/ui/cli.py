@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from netsim.core.errors import InputError
+from netsim.core.errors import InputError, import_extra
 from netsim.ui import multilayer
-from netsim.ui.options import Changes, Json, Plugins, ScenarioFile, importing, read_scenario
+from netsim.ui.options import Changes, Companions, Experiment, Json, Plugins, ScenarioFile, importing, read_scenario
+from netsim.ui.plugins import plugin_traceback
 
 app = typer.Typer(
     help="Simulate agents that learn together over a noisy network, and measure what they leak.",
@@ -108,12 +109,52 @@ def check(file: ScenarioFile, changes: Changes = None, plugins: Plugins = None, 
     show_check(check(scenario), as_json)
 
 
+@app.command()
+def step(
+    file: ScenarioFile,
+    changes: Changes = None,
+    plugins: Plugins = None,
+    experiment: Experiment = None,
+    companions: Companions = None,
+) -> None:
+    """Step through one run at a prompt: look into it, tap it, break it and rewind it."""
+    scenario = read_scenario(file, changes, plugins)
+
+    from netsim.ui import prompt, stepping
+
+    raise typer.Exit(not prompt.Prompt(stepping.start(scenario, experiment, companions)).serve())
+
+
+@app.command()
+def view(
+    file: ScenarioFile,
+    changes: Changes = None,
+    plugins: Plugins = None,
+    experiment: Experiment = None,
+    companions: Companions = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
+) -> None:
+    """Step through one run in the browser."""
+    scenario = read_scenario(file, changes, plugins)
+    import_extra("nicegui", "view")
+
+    from netsim.ui import stepping
+    from netsim.ui.view import server
+
+    raise typer.Exit(not server.serve(stepping.start(scenario, experiment, companions), port, browser))
+
+
 def main() -> None:
-    """Run the command line. Bad input ends in one message and status 2."""
+    """Run the command line. Bad input ends in one message and status 2, and a plugin's error in status 1."""
     try:
         app(prog_name="netsim")
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
+    except Exception as error:
+        if text := plugin_traceback(error):
+            sys.exit(text)
+        raise
     finally:
         gc.freeze()  # so that Python does not go through every object before it exits

@@ -1,8 +1,6 @@
 """What the commands share: their common options, and reading a scenario with them."""
 
 import gc
-import importlib.util
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from netsim.core.errors import InputError
+from netsim.ui.plugins import load_plugin
 
 if TYPE_CHECKING:
     from netsim.scenario.schema import Scenario
@@ -20,6 +18,8 @@ Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in link.loss=0.1.")
 ]
 Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load your own protocols.")]
+Experiment = Annotated[str | None, typer.Option(metavar="NAME", help="The experiment to step. Default: the first.")]
+Companions = Annotated[int | None, typer.Option(help="Runs from which eavesdroppers learn. Default: ample for a tap.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
@@ -40,13 +40,5 @@ def read_scenario(file: Path, changes: list[str] | None, plugins: list[Path] | N
         from netsim.scenario.files import load, parse_change
 
         for plugin in plugins or []:
-            _load_plugin(plugin)
+            load_plugin(plugin)
     return load(file, dict(map(parse_change, changes or [])))
-
-
-def _load_plugin(file: Path) -> None:
-    spec = importlib.util.spec_from_file_location(f"netsim_plugin_{file.stem}", file)
-    if spec is None or spec.loader is None or not file.is_file():
-        raise InputError(f"--plugin {file} is not a Python file; name one that ends in .py.")
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)

@@ -1,0 +1,1 @@
+"""`netsim view`: stepping in the browser."""
