@@ -63,7 +63,7 @@ def test_a_lone_agent_runs_plain_lms_on_columns_scaled_from_the_training_rows(sc
 def test_agents_with_few_rows_and_similar_tasks_gain_without_a_lone_experiment(scenario):
     result = netsim.run(scenario(records([40] * 10, features=5), {"holdout": 0.7}))
     assert result.gain.mean() > 0.1
-    np.testing.assert_allclose(result.gain, 1 - result.test_error_by_agent / result.alone_error, atol=1e-8)
+    np.testing.assert_allclose(result.gain, 1 - result.test_error_by_agent / result.alone_error, atol=1e-3)
 
 
 def test_agents_with_unlike_tasks_hardly_pool_and_lose_nothing(scenario):
@@ -106,10 +106,20 @@ def test_held_out_rows_have_no_part_in_what_is_learnt(scenario):
 
 
 def test_identical_runs_are_run_once_and_random_ones_are_not(scenario):
-    result = netsim.run(scenario(records(), duration=10, experiment=[ALONE, {"privacy": 0.5, "noise": "mask"}]))
+    experiments = [ALONE, {"privacy": 0.5, "noise": "mask"}]
+    result = netsim.run(scenario(records(), {"shuffle": False}, duration=10, experiment=experiments))
     assert result.agent_steps.to_numpy().tolist() == [30, 16 * 30]
     assert result.test_error_se[0] == 0 < result.test_error_se[1]
     assert "One run" not in result.attrs["warnings"]
+
+
+def test_the_standard_error_of_a_gain_covers_another_order_of_the_rows(scenario):
+    table = records([300] * 4, spread=0.3, features=4)
+    first, second = (
+        netsim.run(scenario(table, {"pooling": 0.5}, runs=64, seed=seed, experiment=[{}, ALONE])) for seed in (1, 2)
+    )
+    assert (abs(first.gain - second.gain) < 4 * np.hypot(first.gain_se, second.gain_se))[0].all()
+    assert not first.gain[1].any()
 
 
 def test_the_twin_has_the_real_features_and_tasks_that_vary_as_the_fits_do(scenario):

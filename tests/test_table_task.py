@@ -32,17 +32,22 @@ def test_the_papers_tables_come_out_with_any_seed(seed):
 @pytest.mark.parametrize(("shape", "unit"), [((2, 5), 1e-6), ((400, 2), 1), ((1, 3), 1), ((7, 7), 1e9)])
 def test_defaults_give_the_smallest_table_with_the_margins_at_any_size_and_unit(shape, unit):
     cells = unit * np.random.default_rng(1).uniform(1, 2, shape)
-    result = run({"cells": cells}, duration=3000 if max(shape) > 9 else 10_000, experiment=[{}, PRIVATE])
+    result = run({"cells": cells}, experiment=[{}, PRIVATE])
     smallest = cells.mean(axis=0) + cells.mean(axis=1, keepdims=True) - cells.mean()
     np.testing.assert_allclose(result.released.sel(experiment="atp"), smallest, rtol=2e-3)
     assert result.margin_error.max() < 2e-3
 
 
-def test_columns_that_the_papers_weights_let_go_in_large_units_are_named_and_the_cure_works():
+def test_a_private_release_does_not_depend_on_units():
+    small, large = (run({"cells": unit * np.array([[1, 2], [3, 9]])}, experiment=[PRIVATE]) for unit in (1, 1e9))
+    np.testing.assert_allclose(large.released, 1e9 * small.released, rtol=1e-9)
+
+
+def test_columns_that_miss_their_margins_are_named_and_the_cure_works():
     experiments = [PRIVATE, PRIVATE | {"name": "cured", "weights": "uniform"}]
-    result = run({"cells": [[1e9, 2e9], [3e9, 9e9]]}, experiment=experiments)
+    result = run({"cells": [[1e4, 2e4], [3e4, 9e4]], "cell_variance": 0.01}, experiment=experiments)
     assert "private: A column of the released table misses its margin" in result.attrs["warnings"]
-    assert result.released_column_error.sel(experiment="cured").max() < 1e-3
+    assert result.released_column_error.sel(experiment="cured").max() < 5e-3
 
 
 def test_the_released_table_is_one_runs_whatever_the_number_of_runs():

@@ -85,7 +85,9 @@ def build_projection(
     floors = errors.clip(1e-12 * errors.max() or 1e-100)  # an agent without noise is trusted fully, not divided by
     shapes = [(len(network.senders), 0), (len(terms), 0), (model.starts[-1], 0), (3, height + 3, max(height, width), 0)]
     tables = (floors, patches, first_term.astype(np.uint32), terms, shifts, matrices)
-    return Projection(weights, float(relaxation), constraints.copies, *tables, *map(np.zeros, shapes))
+    return Projection(
+        weights, 1 / float(model.power_unit), float(relaxation), constraints.copies, *tables, *map(np.zeros, shapes)
+    )
 
 
 def with_room(projection: Projection, runs: int) -> Projection:

@@ -29,6 +29,7 @@ class Projection(NamedTuple):
     """New units = Σ gain × term + bias. The last axis holds the runs if σ² differs by run, or has length 1."""
 
     weights: int
+    steepness: float  # of EXPONENTIAL weights
     relaxation: float
     copies: int
     floors: Array  # each agent's own error e = μσ²_v/2, for INVERSE_VARIANCE
@@ -48,7 +49,7 @@ def cost(projection: Projection, sender: int, k: int, power: float) -> float:
     """Return −log θ, at agent k, of a message with noise of this power (eq. 104, or one of its rivals)."""
     if projection.weights == INVERSE_VARIANCE:
         return math.log((projection.floors[sender] + power) / projection.floors[k])
-    return min(power, ABSENT / 10) if projection.weights == EXPONENTIAL else 0.0
+    return min(power * projection.steepness, ABSENT / 10) if projection.weights == EXPONENTIAL else 0.0
 
 
 @outer_kernel

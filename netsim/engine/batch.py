@@ -125,4 +125,4 @@ def _figures(world: World, curves: Array, w: Array, tasks: Array, targets: Array
         figures |= {"noise_power": curves[:, record.NOISE_POWER], "silent_share": curves[:, record.SILENT]}
     if isinstance(model, Averaging) and protocol.agent.family != "push_sum":
         figures["drift"] = (curves[:, record.MEAN] - world.deal.first.mean(axis=0)) ** 2
-    return figures | model.scores(protocol.report(w, world.deal.mask), tasks)
+    return figures | model.scores(protocol.report(w, world.deal.mask), tasks, world.runs)

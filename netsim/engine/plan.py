@@ -46,11 +46,16 @@ class Plan:
         return 1
 
     @property
-    def is_certain(self) -> bool:
-        """Whether every run would be the same, as when agents read the user's records and nothing is drawn."""
+    def runs(self) -> int:
+        """How many runs differ. When agents read the user's records and nothing is drawn, only their starts do."""
         protocol, timing = self.protocol, self.timing
         drawn = protocol.noise or protocol.needs_simpy or timing.random or timing.qualities["noise"].any()
-        return self.model.data.kind == data.RECORDS and self.model.truth is not None and not drawn
+        model, runs = self.model, self.model.scenario.runs
+        return (
+            min(runs, model.data.starts)
+            if model.data.kind == data.RECORDS and model.truth is not None and not drawn
+            else runs
+        )
 
     def schedule_of(self, runs: Any) -> Any:
         return runs % self.schedules

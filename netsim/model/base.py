@@ -29,6 +29,7 @@ class Model:
     truth: Array | None = None  # the tasks, where the user's own numbers fix them for all runs
     notes: list[str] = field(default_factory=list)
     start: Array | None = None  # the agents' first estimates, if not zero
+    power_unit: float = 1.0  # the σ² at which an exponential weight has fallen by e
     coupling: float = 1.0  # a factor on every experiment's relaxation, where tasks are only similar
 
     @cached_property
@@ -64,7 +65,7 @@ class Model:
         """Return the model on which leakage is measured. An attack needs tasks that vary, so these follow the prior."""
         return self if self.truth is None else replace(self, truth=None)
 
-    def scores(self, estimates: Array, tasks: Array) -> dict[str, Array]:
+    def scores(self, estimates: Array, tasks: Array, runs: Array) -> dict[str, Array]:
         """Return this kind of task's own figures for the final estimates, with the runs on their last axis."""
         return {}
 

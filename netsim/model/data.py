@@ -1,6 +1,6 @@
 """The agents' measurements d = uᵀw° + v (Wang et al., eq. 1), and the step sizes with which they learn from them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Data(NamedTuple):
     kind: int
     sources: Array
     numbers: Array
+    starts: int = 1  # of RECORDS: at how many different rows the runs begin
 
     def rows(self, k: int, size: int) -> Array:
         """Return the rows of agent k, whose task has `size` coordinates."""
@@ -59,6 +60,12 @@ def readings(data: Data, k: int) -> int:
 
 
 @kernel
+def row_read(step: int, run: Any, starts: int, rows: Any) -> Any:
+    """Return which of its records an agent reads. Runs start at evenly spaced rows, in a scattered order."""
+    return (step + run * 37 % starts * rows // starts) % rows
+
+
+@kernel
 def measure(
     data: Data, k: int, step: int, reading: int, seed: draws.Word, runs: Array, lanes: int, z: Array, out: Array
 ) -> None:
@@ -68,6 +75,13 @@ def measure(
     place = draws.address(seed, draws.DATA, k, step * readings(data, k) + reading)
     draws.fill_normals(z, 1 + size * gaussian, place, runs, lanes)
     bias, noise, scale = 0.0, source.noise, source.scale
+    if data.starts > 1:
+        for r in range(lanes):
+            row = source.first + row_read(step, runs[r], data.starts, source.rows) * (size + 2)
+            for i in range(size + 1):
+                out[i, r] = data.numbers[row + i]
+            out[size, r] += data.numbers[row + size + 1] * z[0, r]
+        return
     if not gaussian:
         row = source.first + (reading if data.kind == METERS else step % source.rows) * (size + 2)
         bias, noise = data.numbers[row + size], data.numbers[row + size + 1]

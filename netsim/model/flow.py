@@ -45,7 +45,7 @@ class Flows(Model):
     pipes: Pipes
     places: Array  # (pipes, 2): the coordinate of each pipe at both its ends
 
-    def scores(self, estimates: Array, tasks: Array) -> dict[str, Array]:
+    def scores(self, estimates: Array, tasks: Array, runs: Array) -> dict[str, Array]:
         misses = estimates - tasks
         flows, demands = abs(misses)[self.places].mean(axis=1), abs(np.add.reduceat(misses, self.starts[:-1]))
         return {

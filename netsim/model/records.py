@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # On scaled columns this step adds 0.1% to the squared error for each feature, and an error shrinks by e in 1/μ ticks.
 _STEP, _TIME_CONSTANTS, _MOST_TICKS = 0.002, 20, 100_000
+_STARTS = 32  # what an agent has learnt depends on the rows that it read last, so runs start at different ones
 _BY_AGENT = ("test_error_by_agent", "gain", "alone_error", "least_squares_error", "rows_skipped")
 _TWIN = (
     "Records have no true task, so leakage is measured on a synthetic twin: the real features, with tasks drawn from "
@@ -48,7 +49,7 @@ class Regressions(Model):
             return self
         rows = self.data.numbers.reshape(-1, self.sizes[0] + 2).copy()
         rows[:, -2], rows[:, -1] = 0, self.data.sources["noise"].repeat(self.data.sources["rows"])
-        return replace(self, truth=None, data=self.data._replace(numbers=rows.ravel()))
+        return replace(self, truth=None, data=self.data._replace(numbers=rows.ravel(), starts=1))
 
     def errors(self, estimates: Array) -> Array:
         """Return the root-mean-square errors on the held-out rows, by (agent, run), in the target's units."""
@@ -63,31 +64,33 @@ class Regressions(Model):
 
     @cached_property
     def alone(self) -> Array:
-        """The errors after plain LMS on each agent's own rows, at every tick of its clock."""
+        """The errors after plain LMS on each agent's own rows at every tick of its clock, by (agent, start)."""
         sources, rows = self.data.sources, self.data.numbers.reshape(-1, self.sizes[0] + 2)
         fits, first = self.tasks(np.arange(1)).reshape(len(sources), -1), sources["first"] // rows.shape[1]
-        w = np.zeros_like(fits)
+        runs = np.arange(min(self.data.starts, self.scenario.runs))[:, None]
+        w = np.zeros((len(runs), *fits.shape))
         for i in range(int(self.ticks.max())):
-            row = rows[first + i % sources["rows"]]
-            miss = (row[:, :-2] * (fits - w)).sum(axis=1) + row[:, -2]
-            w += (sources["step"] * (i < self.ticks) * miss)[:, None] * row[:, :-2]
-        return self.errors(w)
+            row = rows[first + data.row_read(i, runs, self.data.starts, sources["rows"])]
+            miss = np.einsum("rki,rki->rk", row[..., :-2], fits - w) + row[..., -2]
+            w += (sources["step"] * (i < self.ticks) * miss)[..., None] * row[..., :-2]
+        return self.errors(np.moveaxis(w, 0, -1))
 
-    def scores(self, estimates: Array, tasks: Array) -> dict[str, Array]:
+    def scores(self, estimates: Array, tasks: Array, runs: Array) -> dict[str, Array]:
         if self.truth is None:
             return {}
         errors = self.errors(estimates)
         return {
             "test_error": np.sqrt((errors**2).mean(axis=0)),
             "test_error_by_agent": errors,
-            "gain": (1 - errors / self.alone).round(9) + 0.0,  # so that rounding is not taken for a gain or a loss
+            "gain": (1 - errors / self.alone[:, runs % self.data.starts]).round(9)
+            + 0.0,  # so that rounding is not taken for a gain or a loss
             "coefficients": self.scaling.coefficients(estimates.reshape(self.network.size, self.sizes[0], -1)),
         }
 
     def details(self, estimate: Array) -> dict[str, Any]:
         return {
             "unit": self.task.target,
-            "alone_error": self.alone[:, 0],
+            "alone_error": self.alone.mean(axis=1),
             "least_squares_error": self.errors(self.tasks(np.arange(1)))[:, 0],
             "rows_skipped": self.skipped,
             "pooling": self.pooling,
@@ -128,7 +131,7 @@ def build(scenario: Scenario, task: Measurements) -> Model:
         network,
         constraints.related(network, size, np.ones(network.size), np.zeros(network.size)),
         fitted_prior(fits, float(np.mean(noises**2 / counts))),
-        data.assemble(data.RECORDS, steps, noises, rows),
+        data.assemble(data.RECORDS, steps, noises, rows)._replace(starts=_STARTS if task.shuffle else 1),
         truth=fits.ravel(),
         # An agent comes to rest where its data's pull μ(fit − w) meets its neighbours' pull.
         coupling=1.0 if pooling == 1 else min(1.0, steps.mean() * pooling / (1 - pooling)),

@@ -18,7 +18,7 @@ from netsim.scenario.files import lasting
 from netsim.scenario.schema import Scenario
 from netsim.scenario.tasks import Table
 
-# The paper's settings. Its variances are in its own units, so they scale with the mean cell of its Table II.
+# The paper's settings. Its variances and weights are in its own units, so they scale with its mean cell.
 _MEAN_CELL, _CELL_VARIANCE, _NOISE_VARIANCE, _STEP_TIMES_CELLS, _TICKS = 127_230 / 9, 5e-4, 1e-2, 3 * 6e-3, 10_000
 
 
@@ -31,7 +31,7 @@ class Disclosure(Model):
     columns: list[str]
     places: Array  # (2, rows, columns): the coordinate of each cell in its row's agent, and in its column's
 
-    def scores(self, estimates: Array, tasks: Array) -> dict[str, Array]:
+    def scores(self, estimates: Array, tasks: Array, runs: Array) -> dict[str, Array]:
         misses = estimates - self.prior.mean[:, None]  # against the table as it was given, as in the paper
         cells, sums = misses[self.places[0]], np.add.reduceat(misses, self.starts[:-1])
         return {
@@ -86,6 +86,7 @@ def build(scenario: Scenario, task: Table) -> Model:
         belief,
         data.assemble(data.METERS, steps, noises, meters),
         notes=[f"Cells of 0 are taken to be public, and have no relative error: {listing(zeros)}."] * bool(zeros),
+        power_unit=scale**2,
         cells=cells,
         rows=rows,
         columns=columns,

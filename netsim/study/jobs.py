@@ -31,7 +31,7 @@ class Job:
     saved: list[int] = field(default_factory=list)  # groups whose sums are on disk, and not yet in the tally
 
     def __post_init__(self) -> None:
-        self.done = np.zeros(1 if self.plan.is_certain else self.plan.model.scenario.runs, bool)
+        self.done = np.zeros(self.plan.runs, bool)
 
     @property
     def runs(self) -> int:

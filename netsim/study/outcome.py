@@ -66,7 +66,7 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally, engine: str)
             axes = model.axes(name)
             dims = ("time",) if name in _OVER_TIME else ("agent",) if name == "agent_msd" else tuple(axes)
             mean, error = tally.mean(name, independent)
-            error = 0 * mean if plan.is_certain else error
+            error = 0 * mean if runs == 1 < model.scenario.runs else error
             if name == "drift":  # given as a root mean square
                 mean, error = np.sqrt(mean), np.where(mean > 0, error / (2 * np.sqrt(mean)), 0)
             found |= {key: xr.DataArray(values, axes, dims) for key, values in ((name, mean), (f"{name}_se", error))}
