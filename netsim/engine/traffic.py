@@ -24,7 +24,7 @@ class _Look(Scripted):
 class _Watched(World):
     def __init__(self, plan: Plan, run: int, lanes: int | None, watch: Watch) -> None:
         super().__init__(plan, np.array([run]), lanes)
-        self._watch, self._steps = watch, 0
+        self._watch, self._steps = watch, np.zeros(plan.model.network.size, np.int64)
 
     def apply(self, event: Scripted) -> None:
         if not isinstance(event, _Look):

@@ -96,7 +96,9 @@ def conclude(plan: Plan, figures: xr.Dataset, notes: list[str], seen: list[Diver
         )
         facts = facts.assign(diverged_at=time, diverged_agent=agent)
         notes.insert(0, f"diverged at agent {agent} by time {time:g}. `netsim check` looks for the cause and a cure.")
-    return Outcome(facts.assign(figures.data_vars), notes + drift_notes(plan, figures) + released_notes(figures))
+    # From plain variables: `assign` would align each one, which takes longer than a small experiment runs.
+    joined = xr.Dataset({**facts.variables, **figures.variables})
+    return Outcome(joined, notes + drift_notes(plan, figures) + released_notes(figures))
 
 
 def _runaway(plan: Plan, figures: xr.Dataset) -> Divergence | None:
