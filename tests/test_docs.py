@@ -56,7 +56,7 @@ def follow_toml(code):
     if not re.search(r"^(files?|coordinates) =|options", code, re.MULTILINE):  # those name a reader's own files
         whole = keys.keys() & {"network", "constraint"} or scenario.task.kind in ("table", "private_mean")
         ring = {"network": {"generator": "cycle_graph", "arguments": {"n": 12}}}
-        assert netsim.check(scenario if whole else netsim.change(scenario, ring))["network"]["agents"]
+        assert netsim.check(scenario if whole else netsim.change(scenario, ring | {"sweep": None}))["network"]["agents"]
 
 
 @each_page
