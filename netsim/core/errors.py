@@ -2,9 +2,14 @@
 
 import difflib
 import importlib
+import shlex
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+
+# What each extra installs. A message names these and not netsim[extra], which pip might seek on PyPI.
+EXTRAS = {"cluster": ["dask[distributed]>=2025.1"], "view": ["nicegui>=3.0"], "water": ["wntr>=1.3", "six"]}
 
 
 class InputError(ValueError):
@@ -45,6 +50,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(
-            f"this needs the '{extra}' extra. In netsim's source folder, run: python -m pip install \".[{extra}]\""
-        ) from None
+        command = shlex.join([sys.executable, "-m", "pip", "install", *EXTRAS[extra]])
+        raise InputError(f"this needs the '{extra}' extra. To install it, run: {command}") from None

@@ -90,5 +90,5 @@ def test_a_study_whose_worker_is_killed_midway_equals_the_local_one(client, ring
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(netsim.InputError, match=r"\[cluster\]"), cluster.connect("local", 1):
+    with pytest.raises(netsim.InputError, match="'cluster' extra"), cluster.connect("local", 1):
         pass
