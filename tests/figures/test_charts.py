@@ -68,6 +68,20 @@ def test_the_map_is_darker_where_more_leaks(result):
     assert shades[0] < shades[1] < shades[2]  # open, limit, mask
 
 
+@pytest.mark.parametrize(("stretch", "columns"), [((10, 1), 1), ((1, 10), 3)], ids=["wide", "tall"])
+def test_maps_are_arranged_by_shape_with_measured_agents_on_top(result, stretch, columns):
+    rng, size = np.random.default_rng(0), 100
+    left = np.where(np.arange(size) < 50, np.full((3, 2, size), 0.5), np.nan)
+    placed = result.drop_dims("agent").assign(
+        agent_left=(("experiment", "attack", "agent"), left),
+        position=(("agent", "axis"), rng.random((size, 2)) * stretch),
+    )
+    (chart,) = charts(placed, y="network")
+    ax = chart.figure().axes[0]
+    assert chart.columns == columns
+    assert ax.collections[0].zorder > max(line.zorder for line in ax.lines)
+
+
 def test_a_large_network_makes_a_small_map(result):
     size = 200_000
     left = np.full((3, 2, size), np.nan)

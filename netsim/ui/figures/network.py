@@ -35,12 +35,26 @@ def leak_map(result: xr.Dataset) -> Chart | None:
         pairs = np.random.default_rng(0).choice(pairs, _LINKS, replace=False)
     ids = _names(result) if result.sizes["agent"] <= _NAMED else []
     panels = [_map(line, places, pairs, own[agents], ids) for line, own in zip(every, leaks, strict=True)]
-    columns = min(len(panels), 2 if len(panels) == 4 or max(map(len, ids), default=0) > 2 else 3)
-    width, (across, down) = min(7 / columns, 5 if ids else 7), np.ptp(places, axis=0)
-    height = 0.5 + width * np.clip(down / (across or 1), 0.2, 0.6 if len(panels) > columns or width > 5 else 0.9)
+    columns, cell = _arrangement(len(panels), places, ids)
     caption = "The share of each agent's task that leaks to someone who hears all that the agent sends."
     caption += note + left_out(result, most=_PANELS)
-    return Chart("network", caption, panels, columns, (width, height), (0.15, 0.05, 0.15, 0.35))
+    return Chart("network", caption, panels, columns, cell, (0.15, 0.05, 0.15, 0.35))
+
+
+def _arrangement(panels: int, places: Any, ids: list[str]) -> tuple[int, tuple[float, float]]:
+    """Return the columns, and the size of a panel, that draw a network of this shape largest."""
+    across, down = np.ptp(places, axis=0)
+    shape = float(np.clip(down / (across or 1), 0.15, 1.5))
+    # A few agents with short names need little room. Others may fill a page.
+    page = 3.0 if ids and max(map(len, ids)) <= 2 else 7.0
+
+    def drawn(columns: int) -> float:
+        return min(7 / columns - 0.3, (min(page / -(-panels // columns), 4.5) - 0.4) / shape)
+
+    columns = max(
+        range(1, min(panels, 3) + 1), key=lambda columns: drawn(columns) * columns**0.2
+    )  # near ties: fewer rows
+    return columns, (7 / columns, 0.4 + max(shape * drawn(columns), 1.0))
 
 
 def _names(result: xr.Dataset) -> list[str]:
@@ -71,13 +85,12 @@ def _map(line: Line, places: Any, pairs: Any, leaks: Any, ids: list[str]) -> Pan
         )
         area, known = np.clip(2500 / len(places), 18, 130), np.flatnonzero(~np.isnan(leaks))
         if len(unknown := places[np.isnan(leaks)]):
-            size = area**0.5 if ids else min(2.5, 50 / len(places) ** 0.5)
+            size = area**0.5 if ids else min(2.0, 50 / len(places) ** 0.5)
             ax.plot(*unknown.T, "s", color="0.6", markersize=size, markeredgewidth=0, zorder=1.5)
             legend["not measured"] = {"color": "0.6", "marker": "s", "linestyle": "none"}
         known = known[np.argsort(leaks[known])]  # the worst lie on top
-        ax.scatter(
-            places[known, 0], places[known, 1], s=area, c=_COLOURS(leaks[known]), edgecolors="0.25", linewidths=0.4
-        )
+        x, y = places[known].T
+        ax.scatter(x, y, s=area, c=_COLOURS(leaks[known]), edgecolors="0.25", linewidths=0.4, zorder=2)
         inside = max(map(len, ids), default=0) <= 2
         for name, place, leak in zip(ids, places, leaks, strict=False):
             colour = "white" if inside and leak > 0.6 else "black"
