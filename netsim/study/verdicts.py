@@ -69,23 +69,39 @@ def percent(share: float, error: float = 0.0) -> str:
     return f"{100 * share:.{digits}f}".removesuffix(".0") + "%"
 
 
+def worst_target(own: xr.Dataset) -> int:
+    """Return the target of which least is left or, if the promise is broken, the one that lies furthest below it.
+
+    They can differ for an insider, whose promise is a share of each target's floor.
+    """
+    lefts = own["left"].to_numpy()
+    if _is_broken(float(own["margin"]), float(own.get("margin_se", 0))):
+        lefts = lefts - float(own["promised"]) * own["floor"].to_numpy()
+    return int(np.nan_to_num(lefts, nan=np.inf).argmin())
+
+
+def _is_broken(margin: float, error: float) -> bool:
+    return margin < -3 * error - 1e-6
+
+
 def _worst_case(own: xr.Dataset, promised: float) -> str:
-    """Describe the target that lies lowest against its promise, which for an insider is a share of the floor."""
     lefts, floors = own["left"].to_numpy(), own["floor"].to_numpy()
     if np.isnan(lefts).all():
         return ""
-    k = np.nanargmin(lefts - promised * floors)
+    k = worst_target(own)
     target, error = own.indexes["target"][k], own["left_se"].to_numpy()[k] if "left_se" in own else 0.0
     floor = f" of its floor of {percent(floors[k])}" if floors[k] < 1 else ""
     facts = [f"{percent(lefts[k], error)} of agent {target} is left, of a promised {percent(promised)}{floor}"]
+    if floors[k] < 1e-9:
+        facts = [f"the promise is {percent(promised)} of each target's floor"]
     if len(bare := own.indexes["target"][floors < 1e-9]):
         facts.append(f"nothing can hide agent {listing(bare, 3)}, whom an insider's own task gives away")
-    return "; ".join(facts[int(floors[k] < 1e-9) :])
+    return "; ".join(facts)
 
 
 def _judge(margin: float, error: float, proven: bool, attacker: str, facts: str) -> tuple[str, str]:
     """An attack proves a leak, by three standard errors. Its failure proves nothing."""
-    if margin < -3 * error - 1e-6:
+    if _is_broken(margin, error):
         return "broken", f"broken against {attacker}: {facts}."
     if math.isnan(margin):
         return (

@@ -11,7 +11,7 @@ import xarray as xr
 
 from netsim.scenario.explain import show
 from netsim.study.summary import ranking
-from netsim.study.verdicts import each_eavesdropper
+from netsim.study.verdicts import each_eavesdropper, worst_target
 from netsim.ui.wording import number, printable, short_key, title, unit, users_unit
 
 _LABELS, _CASES, _RANKS = 12, 6, 5  # that are shown of figures with labels, and of one ranking
@@ -107,8 +107,7 @@ def _entries(final: xr.Dataset) -> Iterator[tuple[tuple[str, str], str]]:
     if "tap_power" in final:  # the default estimator depends on the numbers of users and records
         yield ("Mechanism", ""), final["mechanism"].item().replace(" level", "").replace("_", " ")
     for eavesdropper, own in each_eavesdropper(final):
-        heading, lefts = f"Left by {printable(eavesdropper, 24)}", own["left"].to_numpy()
-        worst = own.isel(target=int(np.nan_to_num(lefts, nan=np.inf).argmin()))
+        heading, worst = f"Left by {printable(eavesdropper, 24)}", own.isel(target=worst_target(own))
         yield from (((heading, detail), str(cell)) for detail, cell in _versions(worst, "left"))
         if not math.isnan(worst["left"]):
             insider = worst["worst_insider"].item() if "worst_insider" in worst else ""
@@ -123,9 +122,22 @@ def _entries(final: xr.Dataset) -> Iterator[tuple[tuple[str, str], str]]:
         yield ("Diverged by time", ""), f"{float(final['diverged_at']):g}"
 
 
+def _sent(cases: list[Case]) -> list[dict[tuple[str, str], str]]:
+    """Return each case's entry for the messages sent, if experiments that send at all differ in them at some point.
+
+    Totals would not do: an experiment that diverges, or that has nothing random in it, takes fewer steps.
+    """
+    if "messages" not in cases[0].final:
+        return [{}] * len(cases)
+    rates = [float(case.final["messages"].sel(fate="sent")) / max(int(case.final["agent_steps"]), 1) for case in cases]
+    cells = [f"{float(f'{rate:.3g}'):g}" for rate in rates]
+    sending = {(str(case.changes), cell) for case, cell in zip(cases, cells, strict=True) if cell != "0"}
+    return [{("Messages sent per tick", ""): cell} if len(sending) > len(dict(sending)) else {} for cell in cells]
+
+
 def _main(cases: list[Case], brief: bool) -> Table:
     """Return the experiments side by side or, for a sweep, a row for each experiment and point."""
-    entries = [dict(_entries(case.final)) for case in cases]
+    entries = [dict(_entries(case.final)) | sent for case, sent in zip(cases, _sent(cases), strict=True)]
     every = list(dict.fromkeys(key for own in entries for key in own))
     headings = list(dict.fromkeys(heading for heading, _ in every))
     keys = [key for key in every if _is_worth_showing(*key, {own.get(key, "") for own in entries})]

@@ -76,7 +76,7 @@ def number(name: str, value: float, error: float = 0.0) -> str:
     if abs(value) < ROUNDING.get(name, 0):
         return "0"
     digits = f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return f"{digits} ±{float(f'{error:.2g}'):g}" if error > 1e-4 * abs(value) else digits
+    return f"{digits} ±{float(f'{error:.2g}'):g}" if error > 5e-4 * abs(value) else digits
 
 
 def setting(changes: dict[str, Any]) -> str:

@@ -35,6 +35,28 @@ def test_an_eavesdropper_is_shown_with_its_worst_target(result, printed):
     assert "mole: the insiders who learn most" in text
 
 
+@pytest.mark.parametrize(("lefts", "named"), [([0.07, 0.65], "0"), ([0.07, 0.3], "3")], ids=["kept", "broken"])
+def test_the_table_and_the_verdict_name_one_target(result, printed, lefts, named):
+    changed = result.sel(experiment=["limit"], eavesdropper=["eve"], target=["0", "3"]).copy(deep=True)
+    floors = np.array([0.1, 1.0])
+    changed["left"].isel(time=-1)[:], changed["floor"][:] = lefts, floors
+    changed["margin"][:] = min(lefts - 0.6 * floors)
+    text = printed(changed.drop_dims("insider"))
+    assert row(text, "  worst target") == [named]
+    assert re.search(rf"against eve.* of agent {named} is left", text)
+
+
+def test_messages_are_shown_if_experiments_that_send_differ_in_them(result, printed):
+    def sending(*rates):
+        changed = result.copy(deep=True)
+        changed["agent_steps"][:] = steps = np.array([1000, 1000, 5000])
+        changed["messages"].loc[{"fate": "sent"}] = steps * rates
+        return printed(changed)
+
+    assert "Messages sent" not in sending(0, 2, 2)
+    assert row(sending(0, 2, 0.5), "Messages sent") == ["0", "2", "0.5"]
+
+
 def test_broken_promises_come_first_and_a_floor_of_zero_is_owned_up_to(result, printed):
     verdicts = [line for line in printed(result).splitlines() if re.match("broken|safe|held", line)]
     assert verdicts[0].startswith("broken   limit, against an attacker with memory")

@@ -168,7 +168,7 @@ def _panel(result: xr.Dataset, data: xr.Dataset, name: str, x: str, heading: str
 
 def _worst(result: xr.Dataset, name: str, x: str, eavesdropper: str) -> Panel:
     data = of_worst_target(pick(result, name, eavesdropper=eavesdropper), result, eavesdropper)
-    return panels.curves(result, data, name, x, f"{eavesdropper}: the worst target")
+    return panels.curves(result, data, name, x, f"{eavesdropper}: the target with least left")
 
 
 def _attackers(result: xr.Dataset) -> list[str]:
