@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 import netsim
-from netsim.agents.agent import PROTOCOLS
+from netsim.agents.protocols import PROTOCOLS  # from here, it holds every built-in one
 from netsim.ui.cli import app
 from netsim.ui.examples import bundled
 
@@ -30,10 +30,10 @@ def _scratch(tmp_path, monkeypatch):
     PROTOCOLS.update(built_in)
 
 
-def command(*words):
+def command(*words, typed=""):
     """Run a command, with fewer runs than a reader would wait for."""
     fewer = ["--set", "runs=64"] * (words[0] == "run")
-    result = CliRunner().invoke(app, [*(re.sub(r"^runs=.*", "runs=64", word) for word in words), *fewer], input="")
+    result = CliRunner().invoke(app, [*(re.sub(r"^runs=.*", "runs=64", word) for word in words), *fewer], input=typed)
     assert result.exit_code == 0, result.exception
     return result.output
 
@@ -63,15 +63,17 @@ def follow_toml(code):
 def test_the_examples_of_a_page_run_in_order(page):
     shutil.copytree(ROOT / "scenarios", "scenarios")
     names = {}
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL):
+    for language, code in re.findall(
+        r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
+    ):
         if language == "toml":
             follow_toml(code)
         elif language == "python" and not ELSEWHERE.search(code):
             exec(code, names)
         elif language == "sh":
-            for line in re.findall(r"^netsim (.*)", code, re.MULTILINE):
+            for typed, line in re.findall(r"^(?:printf '(.*)' \| )?netsim (.*)", code, re.MULTILINE):
                 if not ELSEWHERE.search(f"netsim {line}"):
-                    command(*shlex.split(line, comments=True))
+                    command(*shlex.split(line, comments=True), typed=typed.replace(r"\n", "\n"))
 
 
 @each_page

@@ -2,7 +2,7 @@ import networkx as nx
 import pytest
 
 import netsim
-from netsim.agents.agent import PROTOCOLS
+from netsim.agents.protocols import PROTOCOLS  # from here, it holds every built-in one
 
 
 @pytest.fixture(autouse=True)
