@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -25,6 +26,12 @@ link = {{ delay = 0.5, loss = 0.1 }}
 experiment = [{{ privacy = 0.6, noise = "limit" }}]
 """
 LARGE = 'network = { generator = "grid_2d_graph", arguments = { m = 10, n = 20 } }'
+NAMES = ["$a_{", "../x", "<b>x</b>", "=1+1"]  # in the agents' order
+NAMED = f"""
+duration = 20
+network.edges = {[list(pair) for pair in pairwise(NAMES)]}
+experiment = [{{ name = "{" ".join(NAMES)}" }}]
+""" + "".join(f'[[eavesdropper]]\nname = "{name}"\nlinks = "all"\ntargets = ["{name}"]\n' for name in NAMES)
 QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
 
 
@@ -128,6 +135,25 @@ def test_200_agents_can_be_inspected_and_corrupted_while_it_plays(browser, tmp_p
         press(page, "Corrupt")
         expect(page.locator(".agent.corrupt")).to_have_count(1)
         expect(page.locator(".verdict")).to_have_text(re.compile(r"^\d?\d\.\d%"))
+
+
+def test_names_stay_text(browser, tmp_path):
+    with served(tmp_path, NAMED) as url, opened(browser, url) as page:
+        expect(page.get_by_text(f"Experiment {' '.join(NAMES)}", exact=True)).to_be_visible()
+        expect(page.locator(".agent text")).to_have_text(NAMES)
+        expect(page.locator(".eavesdropper .heading")).to_have_text([f"{name} on all links" for name in NAMES])
+        press(page, "max")
+        press(page, "Play")
+        expect(page.locator(".clock")).to_have_text("t = 20.0")
+        expect(page.locator(".verdict")).to_contain_text([f"of agent {name}'s privacy" for name in NAMES])
+        for number, name in enumerate(NAMES):
+            click_on(page, f'[data-agent="{number}"] circle')
+            expect(page.get_by_text(f"Agent {name}", exact=True)).to_be_visible()
+            page.locator(".eavesdropper .chart").nth(2 * number).hover()  # for its tooltip
+        assert page.locator("b", has_text="x").count() == 0
+        press(page, "Save")
+        expect(page.get_by_text("Saved")).to_be_visible()
+    assert len(list(tmp_path.glob("*.toml"))) == 2
 
 
 @pytest.mark.parametrize(
