@@ -5,6 +5,8 @@ Both engines call these. Arrays have a row for each coordinate and a column for 
 
 from typing import NamedTuple
 
+import numpy as np
+
 from netsim.agents import averaging
 from netsim.agents.noise import BETA, GAMMA, POWER, Noise, sanitise
 from netsim.agents.projection import ABSENT, OWN, Projection, cost, weigh
@@ -68,14 +70,18 @@ def observe(agents: Agents, k: int, reading: int) -> None:
 def adapt(agents: Agents, k: int, psi: Array) -> None:
     """Write ψ = w + μu(d − uᵀw) (Wang et al., eq. 9), summed over the measurements of this tick."""
     lanes, w, u, mu = count(agents.lanes), agents.w[own(agents, k)], agents.scratch, agents.data.sources[k].step
-    for i in range(len(w)):
+    for i in range(0 if readings(agents.data, k) else len(w)):
         for r in range(lanes):
             psi[i, r] = w[i, r]
     for reading in range(readings(agents.data, k)):
         observe(agents, k, reading)
         for i in range(len(w)):
-            for r in range(lanes):
-                psi[i, r] += mu * u[len(w), r] * u[i, r]
+            if reading:
+                for r in range(lanes):
+                    psi[i, r] += mu * u[len(w), r] * u[i, r]
+            else:
+                for r in range(lanes):
+                    psi[i, r] = w[i, r] + mu * u[len(w), r] * u[i, r]
 
 
 @kernel
@@ -130,17 +136,25 @@ def _combine(projection: Projection, bus: Bus, k: int, psi: Array, out: Array, l
     patch, copies = projection.patches[k], projection.copies
     for i in range(patch.units):
         unit = patch.unit + i
-        first, end = projection.first_term[unit], projection.first_term[unit + 1]
+        first, end = np.int64(projection.first_term[unit]), np.int64(projection.first_term[unit + 1])
         for c in range(copies):
             new, biases = out[i * copies + c], projection.biases[unit * copies + c]
             for r in range(lanes):
                 new[r] = biases[r * by_run]
-            for t in range(first, end):
-                term, gains = projection.terms[t], projection.gains[t]
-                old = psi[term.row + c] if term.link == OWN else bus.payloads[bus.links[term.link].held, term.row + c]
-                gain = gains[0]
+        for t in range(first, end, 3):  # three terms in a pass, to store a third as often
+            terms = t, min(t + 1, end - 1), min(t + 2, end - 1)
+            on1, on2 = 1.0 * (t + 1 < end), 1.0 * (t + 2 < end)
+            t0, t1, t2 = projection.terms[terms[0]], projection.terms[terms[1]], projection.terms[terms[2]]
+            x0 = psi if t0.link == OWN else bus.payloads[bus.links[t0.link].held]
+            x1 = psi if t1.link == OWN else bus.payloads[bus.links[t1.link].held]
+            x2 = psi if t2.link == OWN else bus.payloads[bus.links[t2.link].held]
+            g0, g1, g2 = projection.gains[terms[0]], projection.gains[terms[1]], projection.gains[terms[2]]
+            same = g0[0], on1 * g1[0], on2 * g2[0]
+            for c in range(copies):
+                new, a, b, d = out[i * copies + c], x0[t0.row + c], x1[t1.row + c], x2[t2.row + c]
                 for r in range(lanes):
-                    new[r] = fma(gains[r] if by_run else gain, old[r], new[r])
+                    gains = (g0[r], on1 * g1[r], on2 * g2[r]) if by_run else same
+                    new[r] = fma(gains[2], d[r], fma(gains[1], b[r], fma(gains[0], a[r], new[r])))
 
 
 @kernel

@@ -28,7 +28,7 @@ llvmlite.binding.set_option("netsim", "--hoist-runtime-checks=false")
 def _cache_folder() -> Path:
     # Numba's cache misses edits to a callee in another file, so the folder is named after every kernel's source.
     sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    marks = (b"\n@kernel", b"\n@compiled", b"(NamedTuple)")
+    marks = (b"\n@kernel", b"\n@compiled", b"_kernel\n", b"(NamedTuple)")
     digest = hashlib.sha256(b"".join(text for text in sources if any(mark in text for mark in marks))).hexdigest()
     root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "netsim"
     return Path(root) / digest[:16]
@@ -52,7 +52,7 @@ def outer_kernel(rule: Rule) -> Rule:
 
 def summing_kernel(rule: Rule) -> Rule:
     """Mark a kernel whose sums may be taken in any order. Only statistics may use it: a run's path must not."""
-    return register_jitable(_nrt=False, **_OPTIONS | {"fastmath": {"reassoc", "contract"}})(rule)
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS | {"fastmath": {"reassoc", "contract"}})(rule)
 
 
 def compiled(function: Rule, **options: Any) -> Rule:

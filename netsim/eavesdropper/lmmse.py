@@ -27,16 +27,6 @@ def _dot(a: Array, b: Array, n: int) -> float:
     return total
 
 
-@summing_kernel
-def accumulate(view: Array, first: int, end: int, pairs: Array, sums: Array) -> None:
-    """Add to `sums` the products of these pairs of rows, over the columns `first` to `end`."""
-    for p in range(len(pairs)):
-        a, b, total = view[pairs[p, 0], first:end], view[pairs[p, 1], first:end], 0.0
-        for r in range(end - first):
-            total += a[r] * b[r]
-        sums[p] += total
-
-
 def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> list[Errors]:
     """Return each listener's errors from the groups' sums and numbers of runs. `scales` multiply the prior."""
     times, stacked = len(survey.moments), np.stack(sums)
@@ -44,7 +34,7 @@ def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> lis
     for listener, result in zip(survey.listeners, found, strict=True):
         if not listener.sources:
             result[:] = scales[:, None, None] * listener.variances
-    for attack, places in zip(survey.attacks, survey.places, strict=False):
+    for attack, places in zip(survey.attacks, survey.places, strict=True):
         when = np.flatnonzero(survey.moments["pairs"] > places.max())
         bounds = offsets([len(rows) for rows in attack.secrets])
         variances = scales[when, None] * survey.listeners[attack.listener].variances[attack.places]

@@ -10,6 +10,7 @@ from netsim.agents.protocols import Protocol
 from netsim.bus.timing import Timing
 from netsim.core.kernel import Array, layout, offsets, table
 from netsim.eavesdropper.listeners import Listener, Source
+from netsim.eavesdropper.products import tiles
 from netsim.eavesdropper.view import View
 from netsim.scenario import limits
 
@@ -19,9 +20,9 @@ _EVERY_TIME = ("privacy_error", "privacy_index", "one_message")  # the others ar
 _SUMS = 4_000_000, 1_500_000  # for each group of runs, in those two tiers
 _PRODUCTS = 40_000_000
 
-# At a recorded time, the first `probes` fill `rows` of the view, and the products of the first `pairs` of rows are
-# added to the sums from `first` on.
-MOMENT = layout(first="i8", pairs="i8", probes="i4", rows="i4")
+# At a recorded time, the first `probes` fill `rows` of the view, and the first `tiles` add the products of so many
+# `pairs` of rows to the sums from `first` on.
+MOMENT = layout(first="i8", pairs="i8", tiles="i8", probes="i4", rows="i4")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Survey:
     view: View
     attacks: list[Attack] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    pairs: Array = field(init=False)  # (pairs, 2): rows of the view
+    tiles: Array = field(init=False)
     moments: Array = field(init=False)
     places: list[Array] = field(init=False)  # for each attack, which pairs make up its normal equations
 
@@ -137,7 +138,7 @@ def _shortage(title: str, runs: int, used: int, offered: int) -> list[str]:
 
 def _plan_sums(survey: Survey, tiers: list[tuple[int, int, int]], records: int) -> None:
     """List each needed product of two rows once, those of the frequent tier first, and thin the times to fit."""
-    rows, keys = survey.view.rows, [np.zeros(0, np.int64)]
+    rows, keys = survey.view.rows, [np.array([-1])]  # it sorts first, and so takes the SPARE place
     limits.refuse_above(
         _PRODUCTS,
         sum(len(a.features) * (len(a.features) + sum(map(len, a.secrets))) for a in survey.attacks),
@@ -147,22 +148,23 @@ def _plan_sums(survey: Survey, tiers: list[tuple[int, int, int]], records: int) 
     for attack in survey.attacks:
         known, secrets = np.array([0, *attack.features]), np.concatenate(attack.secrets)
         every = np.append(known, secrets)[:, None]
-        products = np.minimum(every, known) * rows + np.maximum(every, known)
+        products = np.maximum(every, known) * rows + np.minimum(every, known)
         keys.append(np.append(products, secrets * rows + secrets))
-    bounds = offsets([len(key) for key in keys[1:]])
+    bounds = offsets([len(key) for key in keys])[1:]
     distinct, first_use, places = np.unique(np.concatenate(keys), return_index=True, return_inverse=True)
     rare = first_use >= bounds[tiers[0][0]]
     order = np.argsort(rare, kind="stable")
-    survey.pairs = np.column_stack(np.divmod(distinct[order], rows)).astype(np.uint32)
-    survey.places = np.split(np.argsort(order)[places], bounds[1:-1])
+    survey.places = np.split(np.argsort(order)[places], bounds[:-1])[1:]
 
     frequent, every_pair = int((~rare).sum()), len(distinct)
+    covers = tiles(distinct[~rare][1:], rows, 1), tiles(distinct[rare], rows, frequent)
+    survey.tiles = np.concatenate(covers)
     most = 50 if any(listener.eavesdropper for listener in survey.listeners) else 12
     times = (
         np.arange(records)[:: -max(1, math.ceil(frequent * records / _SUMS[0]))],
         occasional(records, min(most, max(2, _SUMS[1] // max(every_pair, 1)))),
     )
     survey.moments = table(MOMENT, records)
-    for when, pairs, (_, probes, filled) in zip(times, (frequent, every_pair), tiers, strict=True):
-        survey.moments[when] = (0, pairs, probes, filled)
+    survey.moments[times[0]] = (0, frequent, len(covers[0]), *tiers[0][1:])
+    survey.moments[times[1]] = (0, every_pair, len(survey.tiles), *tiers[1][1:])
     survey.moments["first"] = offsets(survey.moments["pairs"])[:-1]

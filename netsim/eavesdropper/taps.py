@@ -31,6 +31,7 @@ STREAM = layout(
     row="u4",
     size="u4",
     buckets="i4",
+    bucket="i4",
 )
 # A probe writes rows of the view from `row` on. `index` is a stream, a link or a constant's row, and `first` is the
 # first coordinate of the agent that it is about.
@@ -85,18 +86,16 @@ def _hear(taps: Taps, stream: Record, message: Array, weighted: bool, now: int, 
     if not stream.start <= now <= stream.stop:
         return
     stream.count += 1
-    size, bucket = stream.size, 0
-    while bucket < stream.buckets and stream.count >> bucket:
-        bucket += 1
+    stream.bucket += stream.bucket < stream.buckets and stream.count >> stream.bucket > 0
+    size, bucket = stream.size, stream.bucket
     newest, sums = taps.heard[stream.row :], taps.heard[stream.row + bucket * (size + 1) :]
     for r in range(lanes):
-        newest[size, r] = _precision(message[-1, r], stream.variance) if weighted else 1.0
+        weight = _precision(message[-1, r], stream.variance) if weighted else 1.0
+        newest[size, r], sums[size, r] = weight, sums[size, r] + weight
     for i in range(size):
         for r in range(lanes):
-            newest[i, r] = newest[size, r] * message[i, r]
-    for i in range((size + 1) * (bucket > 0)):
-        for r in range(lanes):
-            sums[i, r] += newest[i, r]
+            value = newest[size, r] * message[i, r]
+            newest[i, r], sums[i, r] = value, sums[i, r] + value
 
 
 @kernel
@@ -180,7 +179,7 @@ def forget(taps: Taps) -> None:
     """Start again with nothing heard."""
     taps.spread[0] = 1.0
     for s in range(len(taps.streams)):
-        taps.streams[s].count, taps.streams[s].last = 0, -1
+        taps.streams[s].count, taps.streams[s].bucket, taps.streams[s].last = 0, 0, -1
     for i in range(taps.heard.shape[0]):
         for r in range(taps.heard.shape[1]):
             taps.heard[i, r] = 0.0

@@ -69,7 +69,7 @@ class View:
             stream.kind, stream.link, stream.start, stream.stop = source.kind, source.link, source.start, source.stop
             stream.size, stream.buckets = (
                 self._rows(source),
-                self._buckets(source) * (source in self._remembered),
+                self._buckets(source) if source in self._remembered else 1,
             )
             stream.rate, stream.variance = self._rate(source), self._variance(source.agent)
         bounds = offsets((streams["size"] + 1) * (streams["buckets"] + 1))

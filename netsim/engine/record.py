@@ -8,7 +8,7 @@ from netsim.agents.noise import POWER
 from netsim.agents.rules import Agents
 from netsim.bus.state import Bus
 from netsim.core.kernel import Array, compiled, count, kernel, layout, outer_kernel
-from netsim.eavesdropper.lmmse import accumulate
+from netsim.eavesdropper.products import accumulate
 from netsim.eavesdropper.taps import Taps, look
 
 # Means over the agents, in each run: the squared error, the first coordinate, σ², and whether σ² is zero.
@@ -33,7 +33,7 @@ class Recorder(NamedTuple):
     curves: Array  # (time, gauge, run)
     errors: Array  # (run,)
     moments: Array
-    pairs: Array
+    tiles: Array
     views: Array  # (time, place on the shelf, row, run); for runs side by side, only one
     segments: Array
     sums: Array  # (group, sums)
@@ -48,14 +48,14 @@ def record(recorder: Recorder, agents: Agents, bus: Bus, taps: Taps) -> bool:
     if cursor.culprit >= 0:
         return False
     cursor.next += 1
-    if moment.pairs:
+    if moment.tiles:
         view = recorder.views[t % len(recorder.views), cursor.shelf]
         look(taps, agents, bus, moment.probes, view, recorder.times[t])
         for s in range(len(recorder.segments)):
             segment = recorder.segments[s]
             if segment.end:
                 sums = recorder.sums[segment.row, moment.first :]
-                accumulate(view, segment.first, segment.end, recorder.pairs[: moment.pairs], sums)
+                accumulate(view, segment.first, segment.end, recorder.tiles[: moment.tiles], sums)
     return True
 
 
@@ -96,4 +96,4 @@ def empty_shelf(recorder: Recorder, runs: int, row: int, view: Array) -> None:
         for r in range(runs):
             for i in range(moment.rows):
                 view[i, r] = recorder.views[t, r, i, 0]
-        accumulate(view, 0, runs, recorder.pairs[: moment.pairs], recorder.sums[row, moment.first :])
+        accumulate(view, 0, runs, recorder.tiles[: moment.tiles], recorder.sums[row, moment.first :])

@@ -48,7 +48,7 @@ class World:
             curves=aligned(times, 4, width),
             errors=aligned(width),
             moments=survey.moments,
-            pairs=survey.pairs,
+            tiles=survey.tiles,
             views=aligned(*shelf, rows, width),
             segments=table(SEGMENT, 0 if lanes is None else GROUPS),
             sums=np.zeros((len(self.groups), survey.size)),
