@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netsim.core.kernel import Array, compiled, offsets, summing_kernel
+from netsim.core.kernel import Array, compiled, fma, kernel, offsets
 from netsim.eavesdropper.survey import Survey
 
 
@@ -19,14 +19,6 @@ class Errors(NamedTuple):
     scored: Array  # on the group
 
 
-@summing_kernel
-def _dot(a: Array, b: Array, n: int) -> float:
-    total = 0.0
-    for i in range(n):
-        total += a[i] * b[i]
-    return total
-
-
 def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> list[Errors]:
     """Return each listener's errors from the groups' sums and numbers of runs. `scales` multiply the prior."""
     times, stacked = len(survey.moments), np.stack(sums)
@@ -34,88 +26,115 @@ def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> lis
     for listener, result in zip(survey.listeners, found, strict=True):
         if not listener.sources:
             result[:] = scales[:, None, None] * listener.variances
+    firsts, pairs = survey.moments["first"].copy(), survey.moments["pairs"].copy()
     for attack, places in zip(survey.attacks, survey.places, strict=True):
-        when = np.flatnonzero(survey.moments["pairs"] > places.max())
-        bounds = offsets([len(rows) for rows in attack.secrets])
+        when, bounds = np.flatnonzero(pairs > places.max()), offsets([len(rows) for rows in attack.secrets])
         variances = scales[when, None] * survey.listeners[attack.listener].variances[attack.places]
-        result = _cross_fit(stacked, survey.moments["first"][when], places, len(attack.features) + 1, bounds, variances)
-        found[attack.listener][np.ix_(np.arange(2), when, np.arange(len(runs)), np.array(attack.places))] = result
+        result = _cross_fit(stacked, firsts[when], places, len(attack.features) + 1, bounds, variances)
+        found[attack.listener].transpose(1, 3, 0, 2)[when[:, None], attack.places] = result
     return [Errors(*result) for result in found]
 
 
 @compiled
 def _cross_fit(sums: Array, firsts: Array, places: Array, size: int, bounds: Array, variances: Array) -> Array:
-    """Return (fitted | scored, time, group, target). `places` has the products of the `size` features, the constant
-    first, with each feature and then with each row of the secrets; and last the squares of those rows.
+    """Return (time, target, fitted | scored, group).
+
+    `places` has the products of the `size` features, the constant first, with each feature and then with each row of
+    the secrets; and last the squares of those rows. The systems of all groups at a few times are solved side by side.
     """
-    groups, secrets = len(sums), bounds[-1]
-    result = np.empty((2, len(firsts), groups, len(bounds) - 1))
-    own, total, rest = np.empty((groups, len(places))), np.empty(len(places)), np.empty(len(places))
-    squares, coefficients = (size + secrets) * size, np.empty(size)
-    for t, first in enumerate(firsts):
-        for p in range(len(places)):
-            total[p] = 0.0
-            for g in range(groups):
-                own[g, p] = sums[g, first + places[p]]
-                total[p] += own[g, p]
-        for g in range(groups):
-            for p in range(len(places)):
-                rest[p] = total[p] - own[g, p]
-            fitting, held_out = rest[0], own[g, 0]
-            rank = _eliminate(rest, size, secrets)
-            for target in range(len(bounds) - 1):
-                before = explained = unknown = error = 0.0
-                for row in range(bounds[target], bounds[target + 1]):
-                    start = (size + row) * size
-                    before, unknown = before + rest[squares + row], unknown + own[g, squares + row]
-                    explained += _dot(rest[start:], rest[start:], size)
-                    _substitute(rest, rest[start:], coefficients)
-                    error += own[g, squares + row] + _excess(own[g], own[g, start:], coefficients)
-                left = 1 - explained / before
-                if rank == 1 or left > 1 - 2 * rank / fitting:  # no better than chance, so it keeps to the prior mean
-                    left, error = 1.0, unknown
+    groups, squares, together = len(sums), (size + bounds[-1]) * size, 4 if size < 100 else 2
+    result, lanes = np.empty((len(firsts), len(bounds) - 1, 2, groups)), together * groups
+    own, rest = np.empty((len(places), lanes)), np.empty((len(places), lanes))
+    coefficients, rank, scratch = np.empty((size, lanes)), np.empty(lanes), np.empty(lanes)
+    for start in range(0, len(firsts), together):
+        for n in range(together):
+            _split(sums, firsts[min(start + n, len(firsts) - 1)], places, own, rest, n * groups)
+        fitting = rest[0].copy()
+        _eliminate(rest, size, bounds[-1], rank, scratch)
+        for target in range(len(bounds) - 1):
+            before, unknown = np.zeros(lanes), np.zeros(lanes)
+            for row in range(squares + bounds[target], squares + bounds[target + 1]):
+                before += rest[row]
+                unknown += own[row]
+            unexplained, error = before.copy(), unknown.copy()
+            for row in range((size + bounds[target]) * size, (size + bounds[target + 1]) * size, size):
+                _subtract(unexplained, rest, row, 1, rest, row, size)
+                _substitute(rest, row, coefficients)
+                _score(error, own, row, coefficients, scratch)
+            for lane in range(groups * min(together, len(firsts) - start)):
+                t, left, missed = start + lane // groups, unexplained[lane] / before[lane], error[lane]
+                if rank[lane] == 1 or left > 1 - 2 * rank[lane] / fitting[lane]:
+                    left, missed = 1.0, unknown[lane]  # no better than chance, so it keeps to the prior mean
                 # The secrets' own sampling error is known. Taking off the part that shows in the error steadies it.
-                result[0, t, g, target] = left * variances[t, target]
-                result[1, t, g, target] = (
-                    max(error - left**2 * (unknown - held_out * variances[t, target]), 0) / held_out
-                )
+                luck = unknown[lane] - own[0, lane] * variances[t, target]
+                result[t, target, 0, lane % groups] = left * variances[t, target]
+                result[t, target, 1, lane % groups] = max(missed - left**2 * luck, 0) / own[0, lane]
     return result
 
 
-@summing_kernel
-def _eliminate(system: Array, size: int, secrets: int) -> int:
+@kernel
+def _split(sums: Array, first: int, places: Array, own: Array, rest: Array, lane: int) -> None:
+    """Copy each group's sums, and those of all the other groups, into the lanes from `lane` on."""
+    for p in range(len(places)):
+        mine, others, total = own[p, lane:], rest[p, lane:], 0.0
+        for g in range(len(sums)):
+            mine[g] = sums[g, np.uint64(first + places[p])]
+            total += mine[g]
+        for g in range(len(sums)):
+            others[g] = total - mine[g]
+
+
+@kernel
+def _subtract(out: Array, a: Array, i: int, step: int, b: Array, j: int, n: int) -> None:
+    """Take a[i]b[j] + a[i + step]b[j + 1] + …, n terms, off `out` in each lane."""
+    for k in range(0, n - 1, 2):
+        a0, a1, b0, b1 = a[i + k * step], a[i + (k + 1) * step], b[j + k], b[j + k + 1]
+        for r in range(len(out)):
+            out[r] = fma(-a1[r], b1[r], fma(-a0[r], b0[r], out[r]))
+    for r in range(len(out) * (n % 2)):
+        out[r] -= a[i + (n - 1) * step, r] * b[j + n - 1, r]
+
+
+@kernel
+def _eliminate(system: Array, size: int, secrets: int, rank: Array, before: Array) -> None:
     """Replace the features' products by their Cholesky factor L, with its diagonal inverted, and each secret's by L⁻¹
-    times them. A feature that repeats earlier ones is left out. Return how many are kept.
+    times them. A feature that repeats earlier ones is left out, and `rank` counts the others.
     """
-    rank = 0
+    rank[:] = 0
     for i in range(size + secrets):
-        row = system[i * size :]
-        for j in range(min(i, size)):
-            row[j] = (row[j] - _dot(row, system[j * size :], j)) * system[j * size + j]
-        if i < size:
-            pivot = row[i] - _dot(row, row, i)
-            row[i] = 1 / math.sqrt(pivot) if pivot > 1e-11 * row[i] else 0.0
-            rank += row[i] > 0
-    return rank
+        for j in range(min(i + 1, size)):
+            entry, diagonal = system[i * size + j], system[j * size + j]
+            for r in range(len(entry) * (i == j)):
+                before[r] = entry[r]
+            _subtract(entry, system, i * size, 1, system, j * size, j)
+            for r in range(len(entry) * (i == j)):
+                entry[r] = 1 / math.sqrt(entry[r]) if entry[r] > 1e-11 * before[r] else 0.0
+                rank[r] += entry[r] > 0
+            for r in range(len(entry) * (i != j)):
+                entry[r] *= diagonal[r]
 
 
-@summing_kernel
-def _substitute(factor: Array, reduced: Array, coefficients: Array) -> None:
+@kernel
+def _substitute(system: Array, row: int, coefficients: Array) -> None:
+    """Solve Lᵀ coefficients = the reduced products of one secret, which start at `row`."""
+    size = len(coefficients)
+    for i in range(size - 1, -1, -1):
+        value, reduced, diagonal = coefficients[i], system[row + i], system[i * size + i]
+        for r in range(len(value)):
+            value[r] = reduced[r]
+        _subtract(value, system, (i + 1) * size + i, size, coefficients, i + 1, size - 1 - i)
+        for r in range(len(value)):
+            value[r] *= diagonal[r]
+
+
+@kernel
+def _score(error: Array, products: Array, row: int, coefficients: Array, half: Array) -> None:
+    """Add Σ(estimate² − 2 estimate × secret) over the held-out group to `error`."""
     size = len(coefficients)
     for i in range(size):
-        coefficients[i] = reduced[i]
-    for i in range(size - 1, -1, -1):
-        row = factor[i * size :]
-        value = coefficients[i] = coefficients[i] * row[i]
-        for j in range(i):
-            coefficients[j] -= value * row[j]
-
-
-@summing_kernel
-def _excess(products: Array, with_secret: Array, coefficients: Array) -> float:
-    """Return Σ(estimate² − 2 estimate × secret) over a group."""
-    size, total = len(coefficients), 0.0
-    for i in range(size):
-        row = products[i * size :]
-        total += coefficients[i] * (2 * _dot(row, coefficients, i) + row[i] * coefficients[i] - 2 * with_secret[i])
-    return total
+        value, with_secret, square = coefficients[i], products[row + i], products[i * size + i]
+        for r in range(len(half)):
+            half[r] = with_secret[r] - square[r] * value[r] / 2
+        _subtract(half, products, i * size, 1, coefficients, 0, i)
+        for r in range(len(half)):
+            error[r] -= 2 * value[r] * half[r]
