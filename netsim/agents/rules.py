@@ -5,8 +5,6 @@ Both engines call these. Arrays have a row for each coordinate and a column for 
 
 from typing import NamedTuple
 
-import numpy as np
-
 from netsim.agents import averaging
 from netsim.agents.noise import BETA, GAMMA, POWER, Noise, sanitise
 from netsim.agents.projection import ABSENT, OWN, Projection, cost, weigh
@@ -133,28 +131,27 @@ def _update_gains(projection: Projection, bus: Bus, k: int, now: int, n: int) ->
 @kernel
 def _combine(projection: Projection, bus: Bus, k: int, psi: Array, out: Array, lanes: int, by_run: int) -> None:
     """Apply the gains. An absent neighbour has a gain of zero, and a message of zeros."""
-    patch, copies = projection.patches[k], projection.copies
+    patch, copies, terms, gains = projection.patches[k], projection.copies, projection.terms, projection.gains
     for i in range(patch.units):
         unit = patch.unit + i
-        first, end = np.int64(projection.first_term[unit]), np.int64(projection.first_term[unit + 1])
+        first, last = projection.first_term[unit], projection.first_term[unit + 1] - 1
         for c in range(copies):
             new, biases = out[i * copies + c], projection.biases[unit * copies + c]
             for r in range(lanes):
                 new[r] = biases[r * by_run]
-        for t in range(first, end, 3):  # three terms in a pass, to store a third as often
-            terms = t, min(t + 1, end - 1), min(t + 2, end - 1)
-            on1, on2 = 1.0 * (t + 1 < end), 1.0 * (t + 2 < end)
-            t0, t1, t2 = projection.terms[terms[0]], projection.terms[terms[1]], projection.terms[terms[2]]
-            x0 = psi if t0.link == OWN else bus.payloads[bus.links[t0.link].held]
-            x1 = psi if t1.link == OWN else bus.payloads[bus.links[t1.link].held]
-            x2 = psi if t2.link == OWN else bus.payloads[bus.links[t2.link].held]
-            g0, g1, g2 = projection.gains[terms[0]], projection.gains[terms[1]], projection.gains[terms[2]]
-            same = g0[0], on1 * g1[0], on2 * g2[0]
+        for t in range(first, last + 1, 3):  # three terms in a pass, to store a third as often
+            t1, t2 = min(t + 1, last), min(t + 2, last)
+            in1, in2 = 1.0 * (t + 1 <= last), 1.0 * (t + 2 <= last)  # a term past the last counts for nothing
+            term0, term1, term2 = terms[t], terms[t1], terms[t2]
+            from0 = psi if term0.link == OWN else bus.payloads[bus.links[term0.link].held]
+            from1 = psi if term1.link == OWN else bus.payloads[bus.links[term1.link].held]
+            from2 = psi if term2.link == OWN else bus.payloads[bus.links[term2.link].held]
+            for_all = gains[t, 0], in1 * gains[t1, 0], in2 * gains[t2, 0]
             for c in range(copies):
-                new, a, b, d = out[i * copies + c], x0[t0.row + c], x1[t1.row + c], x2[t2.row + c]
+                new, x0, x1, x2 = out[i * copies + c], from0[term0.row + c], from1[term1.row + c], from2[term2.row + c]
                 for r in range(lanes):
-                    gains = (g0[r], on1 * g1[r], on2 * g2[r]) if by_run else same
-                    new[r] = fma(gains[2], d[r], fma(gains[1], b[r], fma(gains[0], a[r], new[r])))
+                    g0, g1, g2 = (gains[t, r], in1 * gains[t1, r], in2 * gains[t2, r]) if by_run else for_all
+                    new[r] = fma(g2, x2[r], fma(g1, x1[r], fma(g0, x0[r], new[r])))
 
 
 @kernel

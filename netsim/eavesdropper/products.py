@@ -1,4 +1,4 @@
-"""Sum, over runs, the products of chosen pairs of rows. Tiles of 4 × 4 pairs read each number once for four products."""
+"""Sum, over runs, the products of chosen pairs of rows. In a tile of 4 × 4 pairs, each number serves four products."""
 
 from typing import Any
 
