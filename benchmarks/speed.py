@@ -1,76 +1,23 @@
 """netsim against what a user would write instead: python benchmarks/speed.py [PART ...]
 
 Every figure is a ratio, or a peak of memory, measured in this one run. Each netsim run has its default attacks on.
-The parts are lock_step, asynchronous, rules, scale, hub, workers, memory and start_up.
+The parts are the functions below. The JAX baseline needs `pip install jax`.
 """
 
 import importlib.util
-import json
 import os
-import re
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import networkx as nx
-import numpy as np
-import tomli_w
+from measure import PRIVATE, REFERENCE, ROUGH, SCRATCH, baseline, measured, other_network, python, rate, row
 
 import netsim
 
-HERE = Path(__file__).parent
-REFERENCE = HERE.parent / "tests" / "reference"
-ROUGH = {"clock": {"kind": "poisson"}, "link": {"delay": {"exponential": 0.5}, "loss": 0.1}}
-PRIVATE = {"name": "private", "protocol": "atp", "privacy": 0.1, "noise": "limit"}
-SCRATCH = Path(tempfile.mkdtemp())
-# Some machines pin OpenBLAS to an older processor, which would slow the baselines.
-ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
 
-
-def row(what, figure, note=""):
-    print(f"| {what} | {figure} | {note} |", flush=True)
-
-
-def python(*arguments):
-    return subprocess.run(
-        [sys.executable, *map(str, arguments)], capture_output=True, text=True, check=True, env=ENVIRONMENT
-    ).stdout
-
-
-def baseline(script, *arguments):
-    """Return a baseline's agent-steps a second: the better of two tries."""
-    outputs = (python(HERE / "baselines" / script, *arguments) for _ in range(2))
-    return max(float(re.search(r"(\S+) agent-steps/s", output)[1]) for output in outputs)
-
-
-def rate(scenario, **options):
-    """Return netsim's agent-steps a second: the better of two tries."""
-    results = [netsim.run(scenario, **options) for _ in range(2)]
-    return max(int(result.agent_steps.sum()) / result.seconds for result in results)
-
-
-def written(name, keys):
-    (SCRATCH / name).write_text(tomli_w.dumps(keys))
-    return SCRATCH / name
-
-
-def other_network(agents, dimension, members, seed, **keys):
-    """Return a scenario file that the baselines can read, with overlapping constraints round a ring."""
-    rng = np.random.default_rng(seed)
-    constraints = [
-        {
-            "agents": [k % agents for k in range(first, first + members)],
-            "coefficients": (rng.uniform(1, 3, members) * rng.choice([-1, 1], members)).tolist(),
-            "offset": rng.uniform(-3, 3),
-        }
-        for first in range(0, agents, members // 2 + 1)
-    ]
-    task = {"dimension": dimension, "prior_variance": 1.0, "step_size": 0.02}
-    task |= {"regressor_variance": [1.0] * agents, "noise_variance": [0.1] * agents}
-    keys = {"duration": 500, "record_every": 10, "task": task, "constraint": constraints} | keys
-    return written(f"{agents}-{dimension}-{len(keys)}.toml", keys)
+def compare(what, ours, theirs):
+    ratio = f"{ours / theirs:,.{0 if ours > 30 * theirs else 1}f} ×"
+    row(what, ratio, f"{ours / 1e6:.3g} and {theirs / 1e6:.3g} million agent-steps a second")
 
 
 def lock_step():
@@ -84,9 +31,7 @@ def lock_step():
         ours = rate(netsim.load(file))
         for script in ["numpy_ensemble.py", "jax_ensemble.py"][: 2 if importlib.util.find_spec("jax") else 1]:
             theirs = baseline(script, file)
-            row(
-                f"Lock-step, {name}, against {script}", f"{ours / theirs:.1f} ×", f"{ours:.2g} and {theirs:.2g} steps/s"
-            )
+            compare(f"Lock-step, {name}, against {script}", ours, theirs)
 
 
 def asynchronous():
@@ -98,11 +43,7 @@ def asynchronous():
         theirs = baseline("simpy_agents.py", file)
         for changes, title in ({}, ""), ({"schedules": 32}, ", 32 schedules"):
             ours = rate(netsim.load(file, changes))
-            row(
-                f"Asynchronous, {name}{title}, against simpy_agents.py",
-                f"{ours / theirs:.0f} ×",
-                f"{ours:.2g} and {theirs:.2g} steps/s",
-            )
+            compare(f"Asynchronous, {name}{title}, against simpy_agents.py", ours, theirs)
 
 
 def rules():
@@ -123,18 +64,8 @@ def rules():
                 row(
                     f"Time of {name} over that of ATP with limit noise, {file}",
                     f"{limit / ours:.1f} ×",
-                    f"{ours:.2g} steps/s",
+                    f"{ours / 1e6:.3g} million agent-steps a second",
                 )
-
-
-def measured(keys):
-    """Return a command's simulated seconds, all its seconds, and its peak of memory in MB."""
-    file, start = written("measured.toml", keys), time.perf_counter()
-    command = [sys.executable, "-m", "netsim", "run", file, "--json", "--out", tempfile.mkdtemp(dir=SCRATCH)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        summary = json.load(process.stdout)
-        usage = os.wait4(process.pid, 0)[2]
-    return summary["seconds"], time.perf_counter() - start, usage.ru_maxrss / 1000
 
 
 def scale():
@@ -199,9 +130,39 @@ def start_up():
     )
 
 
+def stepping():
+    file = REFERENCE / "dense-async.toml"
+    theirs = baseline("simpy_agents.py", file)
+    for runs in 1, 256:
+        ours = rate(netsim.load(file, {"runs": runs, "schedules": 1}), engine="simpy")
+        compare(f"The SimPy engine, {runs} on one schedule, against simpy_agents.py", ours, theirs)
+
+
+def gossip():
+    graph, edges = nx.random_regular_graph(6, 10_000, seed=1), SCRATCH / "edges.txt"
+    nx.write_edgelist(graph, edges, data=False)
+    keys = {"task": {"kind": "average"}, "clock": {"kind": "poisson"}, "experiment": [{"protocol": "gossip"}]}
+    ours = rate(netsim.Scenario(runs=100, duration=20, network=graph, **keys))
+    compare("Gossip on 10,000 agents, against simpy_gossip.py", ours, baseline("simpy_gossip.py", edges, 20, 3))
+
+
+def theory():
+    # Triples along a ring leave half of the coordinates free, so theory gets no help from a low rank.
+    triples = [[k, k + 1, (k + 2) % 100] for k in range(0, 100, 2)]
+    constraints = [{"agents": agents, "coefficients": [1.0, -1.5, 2.0], "offset": 1.0} for agents in triples]
+    experiments = [{"name": "open"}, PRIVATE | {"noise": "transient"}]
+    seconds, _, peak = measured({"constraint": constraints, "experiment": experiments}, "predict")
+    row("`predict` for 100 agents of dimension 3 over 500 ticks", f"{peak:.0f} MB", f"{seconds:.1f} s")
+    dense = netsim.load(REFERENCE / "dense.toml")
+    sampled, exact = (min(way(dense).seconds for _ in range(2)) for way in (netsim.run, netsim.predict))
+    row("`predict` against `run`, dense", f"{sampled / exact:.1f} ×", f"{exact:.2f} and {sampled:.2f} s")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lock_step, asynchronous, rules, scale, hub, workers, memory, start_up)}
+    # A child's peak of memory starts from its parent's, so the parts that measure it come first.
+    parts = memory, scale, theory, start_up, lock_step, asynchronous, stepping, gossip, rules, hub, workers
     row("What", "Figure", "Beside it")
     row("---", "---", "---")
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

@@ -1,5 +1,6 @@
 """Run a scenario: every experiment at every point, in batches, on all cores or on a cluster."""
 
+import logging
 import math
 import time
 from collections import deque
@@ -34,13 +35,14 @@ ENGINES = ("auto", "simpy", "compiled")
 
 
 class Progress:
-    """Is told how a study is going. This one tells nobody."""
+    """Is told how a study is going. This one shows no progress, and logs what it has to say."""
 
     def advance(self, share: float) -> None:
         """So much more of the whole study is done."""
 
     def say(self, message: str) -> None:
         """The user should know this now."""
+        logging.getLogger("netsim").warning(message)
 
 
 def run(
