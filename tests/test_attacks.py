@@ -109,3 +109,12 @@ def test_an_agent_whose_task_is_fixed_adds_no_noise_and_has_no_secret():
     constraint = [{"agents": [0], "coefficients": [1], "offset": 2}, {"agents": [0, 1, 2], "coefficients": [1, 1, 1]}]
     result = netsim.run(netsim.Scenario(runs=600, duration=20, constraint=constraint, experiment=[LIMIT])).squeeze()
     assert result.agent_left.sel(agent="0").isnull().all() and result.privacy_left.isel(time=-1).notnull().all()
+
+
+def test_the_worst_of_equal_agents_is_unbiased_and_its_standard_error_is_honest():
+    changes = {"runs": 3000, "duration": 60, "task.dimension": 1, "task.step_size": 0.1}
+    finals = [
+        netsim.run(dense([MASK], seed=seed, **changes)).isel(experiment=0, attack=0, time=-1) for seed in range(60)
+    ]
+    z = np.array([(final.privacy_left - final.privacy_left_exact) / final.privacy_left_se for final in finals])
+    assert abs(z.mean()) < 0.5 and 0.7 < z.std() < 1.2

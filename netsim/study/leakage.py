@@ -42,7 +42,9 @@ class Leakage:
         found = self._over_time(name, average, (), self._cost(figures[name]))
         lowest = np.stack([self._lowest(figures[attack]) for attack in ATTACKS], axis=-1)
         costs = np.array([self._cost(figures[attack]) for attack in ATTACKS])
-        found |= self._over_time("privacy_left", lowest, ("attack",), costs, self.plan.model.sizes.max())
+        found |= self._over_time(
+            "privacy_left", lowest, ("attack",), costs, self.plan.model.sizes.max(), len(figures["one_message"])
+        )
         by_agent = np.full((len(ATTACKS), len(self.ids)), np.nan)
         for row, attack in zip(by_agent, ATTACKS, strict=True):
             for who, own in figures[attack]:
@@ -64,10 +66,12 @@ class Leakage:
         features = max((self.features.get(listener, -1) for listener, _ in scored), default=-1)
         return 0.0 if self.runs is None else (features + 1) / max(self.runs.sum() - self.runs.max(), 1)
 
-    def _pool(self, values: Array, cost: Array | float = 0.0, dimension: Array | None = None) -> tuple[Array, Array]:
+    def _pool(
+        self, values: Array, cost: Array | float = 0.0, dimension: Array | None = None, among: int = 1
+    ) -> tuple[Array, Array]:
         """Return the mean over the groups, on the second axis, and its standard error, which includes the `cost`.
 
-        With the `dimension` of a secret, the values are shares of its variance.
+        With the `dimension` of a secret, the values are shares of its variance. Each may be the worst `among` several.
         """
         if self.runs is None or (values == 1).all():  # exact, or nothing was heard
             return values[:, 0], 0 * values[:, 0]
@@ -76,7 +80,7 @@ class Leakage:
             mean = mean.clip(max=1)  # an attacker can always fall back on the prior
             # Eight groups alone often suggest less than the least that Gaussian errors can have.
             error = np.maximum(error, mean * np.sqrt(2 * (1 - mean**2) / (dimension * self.runs.sum())))
-        return mean, np.hypot(error, cost * mean)
+        return mean, np.hypot(_widening(among) * error, cost * mean)
 
     def _over_time(self, name: str, values: Array, dims: tuple[str, ...], *spread: Any) -> dict[str, Any]:
         """Return a figure of shape (time, group, …) with its standard error, and its steady average if wanted."""
@@ -107,7 +111,7 @@ class Leakage:
             dimensions[places] = [len(listener.secret(k)) for k in listener.targets]
         left = np.full((len(self.scales), *shares.shape[2:4]), np.nan)
         left[when] = _worst(*shares)
-        found = self._over_time("left", left, ("target",), self._cost(scored), dimensions)
+        found = self._over_time("left", left, ("target",), self._cost(scored), dimensions, len(scored))
         error = found["left"][1] * variances[:, None] * self.scales
         insiders = np.nan_to_num(shares[0, -1].mean(axis=0)).argmin(axis=-1)
         floor = floors[np.arange(len(targets)), insiders]
@@ -121,7 +125,10 @@ class Leakage:
         promised = self.plan.protocol.privacy / self.scales[-1]
         margin, spread = self._pool(_worst(*(shares[:, -1:] - promised * floors).reshape(2, 1, shares.shape[2], -1)))
         closest = np.argmin(found["left"][1][:, -1] - promised * floor)
-        found |= {"margin": margin[0], "margin_se": np.maximum(spread[0], found["left_se"][1][closest, -1])}
+        found |= {
+            "margin": margin[0],
+            "margin_se": _widening(len(targets)) * np.maximum(spread[0], found["left_se"][1][closest, -1]),
+        }
         result = xr.Dataset(found, {"target": [self.ids[k] for k in targets]})
         if first.eavesdropper and first.eavesdropper.agents == "each":
             names = np.array([self.ids[listener.insiders[0]] for listener, _ in scored])
@@ -139,6 +146,11 @@ class Leakage:
             "learnt": ("insider", learnt[0].clip(0)),
             "learnt_se": ("insider", error[0]),
         }
+
+
+def _widening(among: int) -> float:
+    """The groups choose the worst on each other's runs. Among near equals that doubles the variance, unseen by them."""
+    return 2**0.5 if among > 1 else 1.0
 
 
 def _worst(fitted: Array, scored: Array) -> Array:
