@@ -93,7 +93,7 @@ class Inspector(Described):
         if absent := [name for name in self.neighbours if name not in inbox]:
             facts["absent"] = listing(absent)
         if len(matrix):
-            facts |= {"𝒟": f"over agents {listing(agents)}\n{numbers(matrix + 0.0)}", "b": numbers(offset)}
+            facts |= {"𝒟": f"over agents {listing(agents)}\n{numbers(matrix + 0.0)}", "b": numbers(offset + 0.0)}
         name = self._simulation.network.names.get(self._k)
         return f"Agent {self.id}" + (f" ({name})" if name else "") + ", crashed" * self.crashed, facts
 

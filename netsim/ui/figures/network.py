@@ -45,15 +45,13 @@ def _arrangement(panels: int, places: Any, ids: list[str]) -> tuple[int, tuple[f
     """Return the columns, and the size of a panel, that draw a network of this shape largest."""
     across, down = np.ptp(places, axis=0)
     shape = float(np.clip(down / (across or 1), 0.15, 1.5))
-    # A few agents with short names need little room. Others may fill a page.
-    page = 3.0 if ids and max(map(len, ids)) <= 2 else 7.0
+    page = 3.8 if ids and sum(map(len, ids)) < 100 else 7.0  # inches down: a few short names need little room
 
     def drawn(columns: int) -> float:
         return min(7 / columns - 0.3, (min(page / -(-panels // columns), 4.5) - 0.4) / shape)
 
-    columns = max(
-        range(1, min(panels, 3) + 1), key=lambda columns: drawn(columns) * columns**0.2
-    )  # near ties: fewer rows
+    choices = range(1, 3 if panels == 4 else min(panels, 3) + 1)
+    columns = max(choices, key=lambda columns: drawn(columns) * columns**0.2)  # in a near tie, fewer rows
     return columns, (7 / columns, 0.4 + max(shape * drawn(columns), 1.0))
 
 
