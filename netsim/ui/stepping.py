@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from netsim.core.errors import InputError, suggest
+from netsim.core.errors import InputError, listing, suggest
 from netsim.engine.attackers import Attacker
 from netsim.engine.simulation import Simulation
 from netsim.scenario.saving import new_file
 from netsim.scenario.schema import Eavesdropper, Scenario
 from netsim.study.runner import announcing
-from netsim.ui.terminal import Bar
+from netsim.ui.terminal import Bar, tell
+from netsim.ui.wording import printable
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999"]  # Okabe and Ito's
 _FORMATS = (".png", ".pdf", ".svg")
@@ -25,6 +26,8 @@ def start(scenario: Scenario, experiment: str | None, companions: int | None) ->
         simulation = Simulation(scenario, experiment, companions=companions)
         simulation.step()
         simulation.rewind()
+    if experiment is None and (others := [entry.name for entry in scenario.experiment[1:]]):
+        tell(printable(f"This is the first experiment. --experiment picks another: {listing(others)}."))
     return simulation
 
 
