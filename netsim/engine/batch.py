@@ -16,7 +16,7 @@ from netsim.engine.tally import Divergence, Tally
 from netsim.engine.world import World
 from netsim.model.average import Averaging
 
-_CACHE_BYTES, _MEMORY_BYTES = 800e3, 200e6  # that the runs side by side should fit in, and must fit in
+_CACHE_BYTES, _MEMORY_BYTES = 1.6e6, 200e6  # that the runs side by side should fit in, and must fit in
 _WORK = 4e7  # of a batch, in agent-steps of runs side by side: about a fifth of a second
 _OVERHEAD = 64  # of an event, in the same measure
 
@@ -42,7 +42,7 @@ def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
     """Cut runs into batches. The cuts depend on neither the workers nor the attacks, and so rounding does not."""
     model, size = plan.model, bytes_per_run(plan)
     hot = 8 * (3 * model.starts[-1] + 2 * model.network.size * (model.sizes.max() + 1))
-    lanes = 1024 if engine == "simpy" else min(np.clip(_CACHE_BYTES // hot // 32 * 32, 32, 512), -(-len(runs) // 2))
+    lanes = 1024 if engine == "simpy" else min(np.clip(_CACHE_BYTES // hot // 32 * 32, 64, 512), -(-len(runs) // 2))
     lanes = int(max(1, min(lanes, _MEMORY_BYTES // size)))
     runs = runs[np.lexsort((plan.schedule_of(runs), plan.group_of(runs)))]
     if plan.schedules == model.scenario.runs:
@@ -66,7 +66,8 @@ def new_world(plan: Plan, batch: Batch) -> World:
     lanes = int(np.diff(batch.cuts).max())
     if batch.engine == "simpy":
         return World(plan, batch.runs, lanes)
-    return World(plan, batch.runs, None if lanes == 1 else lanes if lanes < 6 else -(-lanes // 8) * 8)
+    vector = 1 if lanes < 6 else 8 if lanes < 48 else 16
+    return World(plan, batch.runs, None if lanes == 1 else -(-lanes // vector) * vector)
 
 
 def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda runs: None) -> Tally:
