@@ -203,3 +203,8 @@ def test_another_format_is_refused_with_the_list_of_known_ones(tmp_path):
     (tmp_path / "g.dot").write_text("graph { a -- b }")
     with pytest.raises(InputError, match=r"GraphML.*GML.*JSON.*edge list"):
         run({"file": str(tmp_path / "g.dot")})
+
+
+def test_an_id_in_a_refusal_cannot_steer_the_terminal(command):
+    status, message = command('[network]\nedges = [[0, 1]]\n[[event]]\nat = 1\ncrash = "\\u001b[2J"\n', {})
+    assert status == 2 and r"names agent \x1b[2J" in message and "\x1b" not in message

@@ -1,13 +1,11 @@
 """A result's curves, as tables for a spreadsheet."""
 
 import json
-import re
 from pathlib import Path
 
 import xarray as xr
 
-# A spreadsheet would take a cell that starts so for a formula, unless it is a plain number.
-_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)[=+\-@\t\r]")
+from netsim.core.text import as_cell
 
 
 def write_curves(result: xr.Dataset, folder: Path) -> None:
@@ -22,10 +20,6 @@ def write_curves(result: xr.Dataset, folder: Path) -> None:
         if columns := {name: values for name, values in over_time.items() if set(values.dims) in shapes}:
             table = xr.Dataset(columns)
             order = [key for key in (*keys, *own[0], "time") if key in table.dims]
-            labels = {key: [as_text(label) for label in table.indexes[key]] for key in order}
+            labels = {key: [as_cell(label) for label in table.indexes[key]] for key in order}
             rows = table.assign_coords(labels).to_dataframe(order).dropna(how="all").reset_index()
-            rows.rename(columns=as_text).to_csv(folder / file, index=False)
-
-
-def as_text(label: object) -> object:
-    return f"'{label}" if isinstance(label, str) and _FORMULA.match(label) else label
+            rows.rename(columns=as_cell).to_csv(folder / file, index=False)

@@ -8,8 +8,9 @@ from rich import filesize
 from rich.console import Console
 from rich.table import Table
 
+from netsim.core.text import printable
 from netsim.ui.terminal import tell
-from netsim.ui.wording import printable, setting
+from netsim.ui.wording import setting
 
 _WORDS = {True: "yes", False: "no", None: "unknown"}
 _COUNTS = "agents", "links", "components"

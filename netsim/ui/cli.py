@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from netsim.core.errors import InputError, import_extra
+from netsim.core.text import printable_lines
 from netsim.ui import multilayer
 from netsim.ui.options import Changes, Companions, Experiment, Json, Plugins, ScenarioFile, importing, read_scenario
 from netsim.ui.plugins import plugin_traceback
@@ -150,7 +151,7 @@ def main() -> None:
     try:
         app(prog_name="netsim")
     except InputError as error:
-        print(error, file=sys.stderr)
+        print(printable_lines(error), file=sys.stderr)
         sys.exit(2)
     except Exception as error:
         if text := plugin_traceback(error):

@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from netsim.core.text import printable
 from netsim.study.summary import each_final, each_point
 from netsim.study.verdicts import Verdict, verdicts
 from netsim.ui.tables import Case, Table, tables
-from netsim.ui.wording import printable, setting
+from netsim.ui.wording import setting
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from netsim.core.errors import InputError, suggest
+from netsim.core.text import printable_lines
 from netsim.engine.playhead import Diverged
 from netsim.engine.simulation import Simulation
 from netsim.ui.plugins import plugin_traceback
 from netsim.ui.stepping import corrupt, plot, tap, unused
-from netsim.ui.wording import printable
 
 _LISTED = 40  # messages or agents
 
@@ -203,7 +203,7 @@ def _time(word: str) -> float:
 
 
 def _say(*things: object, file: Any = None) -> None:
-    print(*(printable(line) for thing in things for line in str(thing).split("\n")), sep="\n", file=file, flush=True)
+    print(*map(printable_lines, things), sep="\n", file=file, flush=True)
 
 
 def _say_some(things: list[Any]) -> None:

@@ -1,10 +1,11 @@
-"""What each variable of a result is called, and how its numbers and users' names are written."""
+"""What each variable of a result is called, and how its numbers are written."""
 
 import math
 from typing import Any
 
 import xarray as xr
 
+from netsim.core.text import printable
 from netsim.scenario.explain import show
 from netsim.study.verdicts import percent
 
@@ -88,9 +89,3 @@ def short_key(key: str, keys: Any) -> str:
     """Return the last part of a swept key, unless another of the `keys` ends alike."""
     last = key.rpartition(".")[2]
     return last if sum(other.rpartition(".")[2] == last for other in keys) == 1 else key
-
-
-def printable(text: object, most: int | None = None) -> str:
-    """Spell out control characters, so that a name cannot steer a terminal, and cut the middle of a long one."""
-    plain = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
-    return plain if most is None or len(plain) <= most else f"{plain[: most // 2]}…{plain[1 - (most + 1) // 2 :]}"

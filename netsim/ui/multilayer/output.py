@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import typer
 
 from netsim.core.errors import InputError, listing
+from netsim.core.text import as_cell, printable
 from netsim.multilayer.tensors import is_undirected
 from netsim.ui.multilayer.recording import Recording
 
@@ -51,11 +51,10 @@ def write_array(path: Path, array: np.ndarray) -> None:
 
 def write_rows(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write a CSV file in which no cell can be taken for a spreadsheet formula."""
-    formula = re.compile(r"^(?=[=+\-@\t\r])(?![-+]?\d+\.?\d*(e[-+]\d+)?$)")
     with writing(path), path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows([formula.sub("'", str(cell)) for cell in row] for row in rows)
+        writer.writerows(map(as_cell, row) for row in rows)
 
 
 def write_stream(path: Path, recording: Recording) -> None:
@@ -84,9 +83,9 @@ def report(recording: Recording, result: dict[str, Any], as_json: bool) -> None:
         return
     for key, value in result.items():
         for line in _lines(key, value, recording.layers):
-            typer.echo(_printable(line))
+            typer.echo(printable(line))
     for warning in recording.warnings:
-        typer.echo(_printable(f"Warning: {warning}"), err=True)
+        typer.echo(printable(f"Warning: {warning}"), err=True)
 
 
 def _lines(key: str, value: Any, layers: list[str]) -> Iterator[str]:
@@ -103,8 +102,3 @@ def _lines(key: str, value: Any, layers: list[str]) -> Iterator[str]:
         items = value if isinstance(value, list) else [value]
         words = [f"{item:.4g}" if isinstance(item, float) and key != "times" else item for item in items]
         yield f"{key.replace('_', ' '):21}{listing(words, 20) or 'none'}"
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, so that an id cannot steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
