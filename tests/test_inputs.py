@@ -208,3 +208,11 @@ def test_another_format_is_refused_with_the_list_of_known_ones(tmp_path):
 def test_an_id_in_a_refusal_cannot_steer_the_terminal(command):
     status, message = command('[network]\nedges = [[0, 1]]\n[[event]]\nat = 1\ncrash = "\\u001b[2J"\n', {})
     assert status == 2 and r"names agent \x1b[2J" in message and "\x1b" not in message
+
+
+def test_a_figure_that_cannot_be_written_ends_in_one_message(command, monkeypatch, tmp_path):
+    assert command("[network]\nedges = [[0, 1]]\n", {})[0] == 0
+    (tmp_path / "results/s/msd.pdf").mkdir()
+    monkeypatch.setattr(sys, "argv", ["netsim", "plot", "results/s", "--y", "msd"])
+    with pytest.raises(SystemExit, match=r"msd\.pdf cannot be written"):
+        main()

@@ -2,9 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import BinaryIO
 
-from netsim.core.errors import InputError
+from netsim.core.disk import write_new
 from netsim.scenario.files import change, dumps
 from netsim.scenario.schema import Scenario
 
@@ -23,15 +22,4 @@ def save(scenario: Scenario, file: Path) -> None:
 
     names = {f"{part}.{key}": getattr(getattr(scenario, part), key, None) for part in _PATHS for key in _PATHS[part]}
     text = dumps(change(scenario, {key: moved(name) for key, name in names.items() if name}), resolved=False)
-    with new_file(file) as stream:
-        stream.write(text.encode())
-
-
-def new_file(file: Path) -> BinaryIO:
-    """Open a file that does not exist yet."""
-    try:
-        return file.open("xb")
-    except FileExistsError:
-        raise InputError(f"{file} exists already; choose another name.") from None
-    except OSError as error:
-        raise InputError(f"{file} cannot be written: {error.strerror}. Choose another place.") from None
+    write_new(file, text.encode())

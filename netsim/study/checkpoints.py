@@ -16,10 +16,10 @@ import numpy as np
 import xarray as xr
 from filelock import FileLock
 
+from netsim.core.disk import replacing, write_whole, writing
 from netsim.core.errors import InputError
 from netsim.engine.plan import GROUPS
 from netsim.engine.tally import Divergence, Tally
-from netsim.study.disk import replacing, writing
 from netsim.study.jobs import Job, Trial
 from netsim.study.outcome import Outcome
 from netsim.study.recipe import differences
@@ -73,8 +73,7 @@ class Checkpoints:
             raise InputError(f"{folder} holds files, but no {RECIPE} to say whose they are; name a new folder.")
         self._found = sum(file.stat().st_size for file in folder.glob("*.npz"))
         self._opened = time.monotonic()
-        with replacing(folder / RECIPE) as draft:
-            draft.write_text(json.dumps(recipe), encoding="utf-8")
+        write_whole(folder / RECIPE, json.dumps(recipe).encode())
 
     def find_done(self, trial: Trial) -> str | None:
         """Mark the runs that are saved. If some no longer serve, drop them and return why."""
@@ -133,9 +132,8 @@ class Checkpoints:
         if self._kept + (size := sum(file.stat().st_size for file in files)) <= room:
             self._kept += size
             return
-        with replacing(self._figures(trial)) as draft:
-            figures = outcome.figures.assign_attrs(notes=json.dumps(outcome.notes))
-            draft.write_bytes(figures.to_netcdf(engine="h5netcdf"))
+        figures = outcome.figures.assign_attrs(notes=json.dumps(outcome.notes))
+        write_whole(self._figures(trial), figures.to_netcdf(engine="h5netcdf"))
         for file in files:
             file.unlink()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from netsim.core.disk import replacing
 from netsim.core.text import as_cell
 
 
@@ -22,4 +23,5 @@ def write_curves(result: xr.Dataset, folder: Path) -> None:
             order = [key for key in (*keys, *own[0], "time") if key in table.dims]
             labels = {key: [as_cell(label) for label in table.indexes[key]] for key in order}
             rows = table.assign_coords(labels).to_dataframe(order).dropna(how="all").reset_index()
-            rows.rename(columns=as_cell).to_csv(folder / file, index=False)
+            with replacing(folder / file) as draft:
+                rows.rename(columns=as_cell).to_csv(draft, index=False)

@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 import xarray as xr
 
+from netsim.core.disk import write_whole
 from netsim.core.errors import InputError
 from netsim.study.checkpoints import RECIPE, has_progress, locked, saved_recipe
 from netsim.study.curves import write_curves
-from netsim.study.disk import replacing, writing
 from netsim.study.points import FORMAT_VERSION
 from netsim.study.released import write_released
 from netsim.study.summary import summarise
@@ -85,13 +85,10 @@ def _next_default(title: str) -> Path:
 def save(result: xr.Dataset, folder: Path) -> None:
     """Write the result, its summary, and its curves as tables."""
     # HDF5 does not survive a full disk, so it writes to memory.
-    with replacing(folder / "results.nc") as draft:
-        draft.write_bytes(result.rename(_stored_names(result)).to_netcdf(engine="h5netcdf"))
-    with replacing(folder / "summary.json") as draft:
-        draft.write_text(json.dumps(summarise(result), indent=1), encoding="utf-8")
-    with writing(folder):
-        write_curves(result, folder)
-        write_released(result, folder)
+    write_whole(folder / "results.nc", result.rename(_stored_names(result)).to_netcdf(engine="h5netcdf"))
+    write_whole(folder / "summary.json", json.dumps(summarise(result), indent=1).encode())
+    write_curves(result, folder)
+    write_released(result, folder)
 
 
 def _stored_names(result: xr.Dataset) -> dict[str, str]:

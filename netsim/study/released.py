@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from netsim.core.disk import replacing
 from netsim.core.text import as_cell
 from netsim.study.summary import each_final, each_point
 
@@ -37,4 +38,5 @@ def write_released(result: xr.Dataset, folder: Path) -> None:
             table = pd.concat([table, table.sum(axis=1).rename("Total")], axis=1)
             stem = re.sub(r"[^\w.-]+", "_", "-".join(map(str, ["released", name, *changes.values()])))[:60]
             files = (folder / (f"{stem}.csv" if n == 1 else f"{stem}-{n}.csv") for n in count(1))
-            table.rename(index=as_cell, columns=as_cell).to_csv(next(file for file in files if not file.exists()))
+            with replacing(next(file for file in files if not file.exists())) as draft:
+                table.rename(index=as_cell, columns=as_cell).to_csv(draft)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from netsim.core.errors import InputError, import_extra
+from netsim.core.errors import InputError, RunError, import_extra
 from netsim.core.text import printable_lines
 from netsim.ui import multilayer
 from netsim.ui.options import Changes, Companions, Experiment, Json, Plugins, ScenarioFile, importing, read_scenario
@@ -147,12 +147,14 @@ def view(
 
 
 def main() -> None:
-    """Run the command line. Bad input ends in one message and status 2, and a plugin's error in status 1."""
+    """Run the command line. Bad input ends in one message and status 2; a failed run or plugin in status 1."""
     try:
         app(prog_name="netsim")
     except InputError as error:
         print(printable_lines(error), file=sys.stderr)
         sys.exit(2)
+    except RunError as error:
+        sys.exit(printable_lines(error))
     except Exception as error:
         if text := plugin_traceback(error):
             sys.exit(text)

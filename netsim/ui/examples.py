@@ -3,6 +3,7 @@
 import textwrap
 from pathlib import Path
 
+from netsim.core.disk import write_new
 from netsim.core.errors import InputError, listing, suggest
 
 
@@ -36,11 +37,7 @@ def copy(name: str, folder: Path) -> str:
     files = [source, *(file for file in others if file.suffix != ".toml")]
     if taken := [file.name for file in files if (folder / file.name).exists()]:
         raise InputError(f"{listing(taken)} is here already, and is never overwritten; move it, or use another folder.")
-    try:
-        for file in files:
-            with (folder / file.name).open("xb") as written:
-                written.write(file.read_bytes())
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be written: {error.strerror}; use another folder.") from None
+    for file in files:
+        write_new(folder / file.name, file.read_bytes())
     plugin = "".join(f" --plugin {file.name}" for file in files if file.suffix == ".py")
     return f"Wrote {listing(file.name for file in files)}. Next: netsim run {source.name}{plugin}"

@@ -13,6 +13,8 @@ from netsim.ui.plugins import load_plugin
 if TYPE_CHECKING:
     from netsim.scenario.schema import Scenario
 
+PICTURES = ("pdf", "png", "svg")  # the formats in which figures are written
+
 ScenarioFile = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario file.", show_default=False)]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in link.loss=0.1.")

@@ -7,12 +7,12 @@ from pathlib import Path
 import jinja2
 import xarray as xr
 
+from netsim.core.disk import write_whole
 from netsim.core.errors import InputError
-from netsim.study.disk import replacing
 from netsim.ui.digest import digest
 from netsim.ui.figures.catalogue import charts
+from netsim.ui.options import PICTURES
 
-FORMATS = ("pdf", "png", "svg")
 _SCENARIO = 100_000  # characters of it on the page
 _ROWS = 2_000
 
@@ -29,22 +29,16 @@ def write_report(result: xr.Dataset, folder: Path) -> list[Path]:
         most_characters=_SCENARIO,
         most_rows=_ROWS,
     )
-    files = [_write(folder / f"{chart.name}.png", png) for chart, png in pictures]
-    return [*files, _write(folder / "report.html", page.encode(errors="replace"))]
+    files = [write_whole(folder / f"{chart.name}.png", png) for chart, png in pictures]
+    return [*files, write_whole(folder / "report.html", page.encode(errors="replace"))]
 
 
 def plot(
     result: xr.Dataset, folder: Path, x: str | None = None, y: str | None = None, format: str = "pdf"
 ) -> list[Path]:
     """Draw the figure or variable `y`, or all figures, against time or the swept key `x`. Return the files."""
-    if format not in FORMATS:
+    if format not in PICTURES:
         raise InputError(f"--format is {format}; expected pdf, png or svg.")
     if format == "png" and x is None and y is None:
         return write_report(result, folder)
-    return [_write(folder / f"{chart.name}.{format}", chart.render(format)) for chart in charts(result, x, y)]
-
-
-def _write(file: Path, content: bytes) -> Path:
-    with replacing(file) as draft:
-        draft.write_bytes(content)
-    return file
+    return [write_whole(folder / f"{chart.name}.{format}", chart.render(format)) for chart in charts(result, x, y)]

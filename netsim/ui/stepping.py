@@ -1,23 +1,27 @@
 """What the prompt and the browser view share: opening a simulation, placing eavesdroppers, and new files."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from netsim.core.disk import write_new
 from netsim.core.errors import InputError, listing, suggest
+from netsim.core.text import printable
 from netsim.engine.attackers import Attacker
 from netsim.engine.simulation import Simulation
-from netsim.scenario.saving import new_file
 from netsim.scenario.schema import Eavesdropper, Scenario
 from netsim.study.runner import announcing
+from netsim.ui.options import PICTURES
 from netsim.ui.terminal import Bar, tell
-from netsim.ui.wording import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999"]  # Okabe and Ito's
-_FORMATS = (".png", ".pdf", ".svg")
 
 
 def start(scenario: Scenario, experiment: str | None, companions: int | None) -> Simulation:
@@ -53,31 +57,35 @@ def unused(simulation: Simulation, suffix: str) -> Path:
 
 def plot(simulation: Simulation, file: Path) -> None:
     """Draw the MSD so far and, for each eavesdropper, what it has left of each target."""
-    from matplotlib.figure import Figure
+    from netsim.ui.figures.sheet import Chart
 
-    if file.suffix not in _FORMATS:
-        raise InputError(f"{file} does not end as a picture does. {suggest(file.suffix, _FORMATS)}")
-    attackers, history = list(simulation.eavesdroppers.values()), simulation.history
-    figure = Figure((7, 3 + 2 * len(attackers)), dpi=130, layout="constrained")
-    top, *others = figure.subplots(1 + len(attackers), sharex=True, squeeze=False)[:, 0]
-    top.plot(history["time"], 10 * np.log10(history["msd"].clip(1e-300)), color=COLOURS[0])
-    top.set_title(f"Run 0 of {simulation.experiment}", parse_math=False, loc="left")
-    top.set(ylabel="MSD (dB)")
-    for axes, attacker in zip(others, attackers, strict=True):
-        for colour, name in zip(COLOURS, attacker.followed, strict=False):
-            curves = attacker.history(name)
-            axes.plot(curves["time"], 100 * curves["left"], color=colour, label=f"agent {name}")
-        axes.lines[0].set_linewidth(4)  # so that it still shows where tied tasks give the same curve
-        axes.set_title(attacker.name, parse_math=False, loc="left")
-        axes.set(ylabel="Privacy left (%)", ylim=(0, 105))
-        for text in axes.legend(frameon=False, ncols=2).get_texts():
-            text.set_parse_math(False)
-    for axes in figure.axes:
-        axes.grid(alpha=0.3)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[-1].set(xlabel="Time")
-    with new_file(file) as stream:
-        figure.savefig(stream, format=file.suffix[1:])
+    if (format := file.suffix[1:]) not in PICTURES:
+        raise InputError(f"{file} does not end as a picture does. {suggest(format, PICTURES)}")
+    panels = [partial(_msd_panel, simulation)]
+    panels += [partial(_left_panel, simulation, attacker) for attacker in simulation.eavesdroppers.values()]
+    write_new(file, Chart("stepped", "", [*panels], columns=1, cell=(7, 2.5)).render(format))
+
+
+def _msd_panel(simulation: Simulation, axes: "Axes", _: object) -> None:
+    history = simulation.history
+    axes.plot(history["time"], 10 * np.log10(history["msd"].clip(1e-300)), color=COLOURS[0])
+    _label(axes, simulation, f"Run 0 of {simulation.experiment}", "MSD (dB)")
+
+
+def _left_panel(simulation: Simulation, attacker: Attacker, axes: "Axes", _: object) -> None:
+    for colour, name in zip(COLOURS, attacker.followed, strict=False):
+        curves = attacker.history(name)
+        axes.plot(curves["time"], 100 * curves["left"], color=colour, label=f"agent {printable(name, 24)}")
+    axes.lines[0].set_linewidth(4)  # so that it still shows where tied tasks give the same curve
+    axes.legend(frameon=False, ncols=2)  # its own, as each eavesdropper has other targets
+    axes.set_ylim(0, 105)
+    _label(axes, simulation, attacker.name, "Privacy left (%)")
+
+
+def _label(axes: "Axes", simulation: Simulation, title: str, quantity: str) -> None:
+    axes.set(title=printable(title, 80), xlabel="Time", ylabel=quantity)
+    axes.set_xlim(0, 1.02 * (simulation.now or simulation.duration))
+    axes.grid()
 
 
 def _with_secrets(simulation: Simulation, agents: list[int]) -> list[str]:

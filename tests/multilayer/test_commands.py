@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from netsim.core.errors import InputError
+from netsim.core.errors import InputError, RunError
 from netsim.ui.multilayer import app
 
 ROOT = Path(__file__).parents[2]
@@ -128,3 +128,15 @@ def test_real_groups_are_recovered(shared):
     aucs = run(f"estimate {folder}/aucs.mpx --communities 7 --truth {folder}/aucs.mpx {unscored}")
     assert aucs["scored"] == 52
     assert aucs["adjusted_rand_index"] >= 0.75
+
+
+def test_a_failed_write_keeps_the_file_that_it_would_replace(monkeypatch):
+    def full_disk(file, _):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    before = Path("s.npy").read_bytes()
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(RunError, match="No space left"):
+        run("simulate --out s.npy --force")
+    assert Path("s.npy").read_bytes() == before

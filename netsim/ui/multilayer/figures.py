@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from netsim.ui.multilayer.output import writing
+from netsim.core.disk import replacing
 
 MOST_LAYERS = 6
 
@@ -71,5 +71,5 @@ def draw_curves(
 
 
 def _save(figure: Figure, path: Path) -> None:
-    with writing(path):
-        figure.savefig(path, dpi=150)
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:], dpi=150)

@@ -3,19 +3,20 @@
 import csv
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import typer
 
+from netsim.core.disk import replacing
 from netsim.core.errors import InputError, listing
 from netsim.core.text import as_cell, printable
 from netsim.multilayer.tensors import is_undirected
 from netsim.ui.multilayer.recording import Recording
+from netsim.ui.options import PICTURES
 
-FIGURES = (".png", ".pdf", ".svg")
+FIGURES = [f".{format}" for format in PICTURES]
 
 
 def check_outputs(force: bool, inputs: Iterable[Path | None], *outputs: tuple[Path | None, Sequence[str]]) -> None:
@@ -35,23 +36,14 @@ def check_outputs(force: bool, inputs: Iterable[Path | None], *outputs: tuple[Pa
         taken.add(path.resolve())
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Word a failure to write."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
-
-
 def write_array(path: Path, array: np.ndarray) -> None:
-    with writing(path):
-        np.save(path, array)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.save(file, array)
 
 
 def write_rows(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write a CSV file in which no cell can be taken for a spreadsheet formula."""
-    with writing(path), path.open("w", newline="", encoding="utf-8") as file:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(header)
         writer.writerows(map(as_cell, row) for row in rows)
