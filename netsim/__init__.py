@@ -6,7 +6,8 @@ from typing import Any
 # Each name is imported when it is first used, so that `netsim --help` loads nothing heavy.
 _MODULES = {
     "core.errors": ["InputError", "RunError"],
-    "scenario.schema": ["Scenario", "Eavesdropper"],
+    "scenario.schema": ["Scenario"],
+    "scenario.experiments": ["Eavesdropper"],
     "scenario.files": ["load", "change"],
     "agents.agent": [
         "protocol",

@@ -12,7 +12,7 @@ from netsim.core.errors import InputError
 from netsim.core.kernel import Array
 from netsim.model.poll import Poll
 from netsim.scenario import limits
-from netsim.scenario.schema import Experiment
+from netsim.scenario.experiments import Experiment
 
 Normals = Callable[[int], Array]  # gives so many rows of standard normals, with a column for each run
 Interval = tuple[Any, Any]

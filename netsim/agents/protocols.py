@@ -20,8 +20,8 @@ from netsim.model import constraints
 from netsim.model.average import Averaging
 from netsim.model.base import Model
 from netsim.model.poll import Poll
+from netsim.scenario.experiments import Experiment
 from netsim.scenario.explain import show
-from netsim.scenario.schema import Experiment
 from netsim.scenario.tasks import POLLING
 
 _RULES = {"nocoop": rules.ALONE, "push_sum": rules.PUSH_SUM, "gossip": rules.GOSSIP}

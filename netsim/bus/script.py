@@ -6,7 +6,7 @@ from netsim.bus.state import CUT, DEAF, Bus
 from netsim.bus.time import Timebase
 from netsim.core.errors import InputError
 from netsim.model.base import Model
-from netsim.scenario.schema import Event
+from netsim.scenario.environment import Event
 
 
 @dataclass(frozen=True)

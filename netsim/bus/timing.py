@@ -16,7 +16,8 @@ from netsim.core.kernel import Array, aligned, copied, table
 from netsim.model.base import Model
 from netsim.model.network import Network
 from netsim.scenario import limits
-from netsim.scenario.schema import Dynamics, Experiment, Quality, RandomDelay
+from netsim.scenario.environment import Dynamics, Quality, RandomDelay
+from netsim.scenario.experiments import Experiment
 
 _SMALL_STORE = 100_000  # bytes
 

@@ -20,7 +20,7 @@ from netsim.multilayer.privacy import Flips
 from netsim.multilayer.tensors import gram, hpca
 from netsim.multilayer.transitions import rates, table
 from netsim.scenario import limits
-from netsim.scenario.schema import Eavesdropper
+from netsim.scenario.experiments import Eavesdropper
 
 _AGENTS, _ENTRIES, _PERIODS = 2000, 20_000_000, 1_000_000
 _RESTARTS = 4  # of k-means

@@ -17,7 +17,7 @@ from netsim.core.kernel import Array
 from netsim.model.average import Averaging
 from netsim.model.base import Model
 from netsim.scenario import limits
-from netsim.scenario.schema import Eavesdropper
+from netsim.scenario.experiments import Eavesdropper
 
 # Streams: all that an agent sends, what is sent on one link, what the link's receiver uses, and an agent's own ψ.
 SENT, SENT_ON, RECEIVED, OWN = range(4)

@@ -18,7 +18,7 @@ from netsim.engine.inspectors import Described
 from netsim.engine.plan import Plan, build_plan, prepare
 from netsim.engine.playhead import Diverged, Playhead
 from netsim.scenario import limits
-from netsim.scenario.schema import Eavesdropper
+from netsim.scenario.experiments import Eavesdropper
 
 if TYPE_CHECKING:
     from netsim.engine.simulation import Simulation

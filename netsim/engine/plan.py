@@ -16,7 +16,7 @@ from netsim.eavesdropper.listeners import listeners
 from netsim.eavesdropper.survey import Survey, build_survey
 from netsim.model import data
 from netsim.model.base import Model
-from netsim.scenario.schema import Experiment
+from netsim.scenario.experiments import Experiment
 from netsim.theory.moments import design_powers
 from netsim.theory.rates import may_be_late
 from netsim.theory.rounds import NoTheory, lock_step

@@ -23,9 +23,11 @@ from netsim.engine.plan import build_plan, prepare
 from netsim.engine.playhead import Diverged, Playhead, Shown
 from netsim.engine.record import MSD
 from netsim.model.kinds import build_model
-from netsim.scenario import schema
+from netsim.scenario import environment
+from netsim.scenario.experiments import Eavesdropper
 from netsim.scenario.files import change
 from netsim.scenario.saving import save
+from netsim.scenario.schema import Scenario
 
 _SOON = 1000  # units: about a millionth of a period
 
@@ -37,8 +39,8 @@ class Simulation(Described):
     does takes effect just after the present instant, as an entry of the scenario that `save` writes.
     """
 
-    def __init__(self, scenario: schema.Scenario, experiment: str | None = None, *, companions: int | None = None):
-        if not isinstance(scenario, schema.Scenario):
+    def __init__(self, scenario: Scenario, experiment: str | None = None, *, companions: int | None = None):
+        if not isinstance(scenario, Scenario):
             raise InputError(f"Simulation needs a scenario, not {scenario!r}; read a file with netsim.load.")
         entries = {entry.name: entry for entry in scenario.experiment}
         self.experiment = next(iter(entries)) if experiment is None else experiment
@@ -54,7 +56,9 @@ class Simulation(Described):
         self.companions, self.duration = self.companion_plan.model.scenario.runs, self.model.scenario.duration
         self.notes = self.network.notes + self.model.notes + protocol.notes
         self.notes += ["The sweep is left out. Pick one of its points with --set."] * bool(scenario.sweep)
-        self._faults: list[tuple[int, schema.Event, Scripted]] = []  # each with the instant at which it was ordered
+        self._faults: list[
+            tuple[int, environment.Event, Scripted]
+        ] = []  # each with the instant at which it was ordered
         self._attackers: list[Attacker] = []
         self._companions: Playhead | None = None
         for eavesdropper in scenario.eavesdropper:
@@ -126,7 +130,7 @@ class Simulation(Described):
         return [(network.ids[a], network.ids[b]) for a, b in network.pairs[(last["epoch"] >= 0) & (last["up"] == 0)]]
 
     @property
-    def scenario(self) -> schema.Scenario:
+    def scenario(self) -> Scenario:
         """The scenario with all that was done to it."""
         own = {attacker.name: attacker.eavesdropper for attacker in self._attackers}
         added: dict[str, list[Any]] = {
@@ -173,7 +177,7 @@ class Simulation(Described):
         self._attackers = [attacker for attacker in self._attackers if attacker.injected < instant]
         self._replay(instant)
 
-    def inject(self, eavesdropper: schema.Eavesdropper) -> Attacker:
+    def inject(self, eavesdropper: Eavesdropper) -> Attacker:
         """Let an eavesdropper listen from now on, or from its `start` if that is later."""
         taken = {entry.name for entry in self.scenario.eavesdropper}
         name, given = eavesdropper.name, eavesdropper.model_fields_set
@@ -265,7 +269,7 @@ class Simulation(Described):
         return self.timing.base.time((self._instant // _SOON + 1) * _SOON) if self._instant else 0.0
 
     def _order(self, kind: str, what: Any) -> None:
-        entry = schema.Event.model_validate({"at": self._soon(), kind: what})
+        entry = environment.Event.model_validate({"at": self._soon(), kind: what})
         fault = resolve(entry, kind, self.model, self.timing.base)
         self._faults.append((self._instant, entry, fault))
         for playhead in self._playheads():

@@ -10,7 +10,7 @@ from scipy import sparse
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array, offsets
 from netsim.model.network import Network
-from netsim.scenario.schema import Constraint
+from netsim.scenario.environment import Constraint
 
 
 @dataclass(frozen=True, eq=False)

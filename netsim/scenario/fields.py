@@ -5,6 +5,8 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Strict, Tag, model_validator
 
+from netsim.core.errors import InputError
+
 T = TypeVar("T")
 
 
@@ -19,6 +21,18 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return given
         return {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in given.items()}
+
+    def _one_of(self, *keys: str, optional: bool = False) -> None:
+        given = [key for key in keys if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise InputError(f"has both {given[0]} and {given[1]}; keep one")
+        if not given and not optional:
+            raise InputError(f"needs one of {', '.join(keys)}")
+
+    def _together(self, first: str, second: str, hint: str = "") -> None:
+        for given, missing in (first, second), (second, first):
+            if getattr(self, given) is not None and getattr(self, missing) is None:
+                raise InputError(f"has {given} but no {missing}; give both{hint}")
 
 
 def _text(value: Any) -> str:
@@ -62,6 +76,7 @@ Share = Annotated[float, Strict(), Field(ge=0, le=1)]
 WHOLE = BeforeValidator(_whole)  # after a StrictInt's range, or JSON Schema loses the range
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Id = Annotated[str, BeforeValidator(_text, json_schema_input_type=int | str)]
+Ids = Annotated[list[Id], Field(min_length=1)]
 Pair = Annotated[list[Id], Field(min_length=2, max_length=2)]
 Vector = Annotated[list[Number], Field(min_length=1)]
 Matrix = Annotated[list[Vector], Field(min_length=1), BeforeValidator(_rectangular)]

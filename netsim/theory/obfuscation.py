@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from netsim.core.kernel import Array
-from netsim.scenario.schema import Experiment
+from netsim.scenario.experiments import Experiment
 
 STRATEGIES = WITH_PRIOR, PERTURBING, PRESERVING = "perturbing_with_prior", "perturbing", "preserving"
 

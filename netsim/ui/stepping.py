@@ -13,7 +13,8 @@ from netsim.core.errors import InputError, listing, suggest
 from netsim.core.text import printable
 from netsim.engine.attackers import Attacker
 from netsim.engine.simulation import Simulation
-from netsim.scenario.schema import Eavesdropper, Scenario
+from netsim.scenario.experiments import Eavesdropper
+from netsim.scenario.schema import Scenario
 from netsim.study.runner import announcing
 from netsim.ui.options import PICTURES
 from netsim.ui.terminal import Bar, tell

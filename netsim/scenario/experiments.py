@@ -1,0 +1,104 @@
+"""The tables that say what is tried: [[experiment]] and [[eavesdropper]]."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from netsim.core.errors import InputError
+from netsim.scenario.fields import (
+    BY_SHAPE,
+    LIST,
+    ONE,
+    Id,
+    Ids,
+    Matrix,
+    Name,
+    NonNegative,
+    Pair,
+    Positive,
+    Section,
+    Share,
+)
+
+BelowOne = Annotated[Share, Field(lt=1)]
+
+
+class Experiment(Section):
+    """One way to run the network. All experiments see the same tasks, data and timing."""
+
+    name: Name = ""
+    """Default: the protocol's name."""
+    protocol: Name = ""
+    """`atp` (the default), `nocoop`, `mda` or `diffusion`; for averages `consensus` (the default), `gossip` or
+    `push_sum`; for private means `local` (the default), `federated` or `central`; or a plugin's name."""
+    privacy: BelowOne | None = None
+    """ρ: the share of each task's prior variance that is promised to remain. Leave out for no noise."""
+    noise: Literal["optimal", "transient", "limit", "adaptive", "mask"] | None = None
+    """How `privacy` is kept."""
+    weights: Literal["exponential", "uniform", "inverse_variance"] = "exponential"
+    """How ATP trusts a neighbour less for its noise. For flows the default is `uniform`."""
+    relaxation: Annotated[Share, Field(gt=0)] = 1.0
+    """Share of the projection's correction that is applied."""
+    forgetting: Annotated[BelowOne, Field(gt=0)] = 0.95
+    """α of `adaptive` noise."""
+    obfuscation: Literal["perturbing", "preserving"] | None = None
+    """For averages: noise that is added to the values once, independently or so that it sums to zero."""
+    variance: NonNegative | None = None
+    """σ² of the obfuscation."""
+    prior: bool = False
+    """With `perturbing`: agents know the prior, and shrink their estimate by 1/(1 + σ²)."""
+    matrix: Matrix | None = None
+    """For `consensus`: your own doubly stochastic weights, in agent order. Default: Metropolis weights."""
+    epsilon: Annotated[Positive, Field(ge=1e-6)] | None = None
+    """For private means: ε of differential privacy. Leave out for no noise."""
+    level: Literal["item", "user"] | None = None
+    """What ε hides: one record, or all of one user's. Default: `user`, and `item` for `federated`."""
+    estimator: Literal["simple", "two_stage"] | None = None
+    """At the level `user`. Default: `two_stage` where there are enough users and records for it to be better."""
+    dummy: BelowOne = 0.0
+    """With network dynamics: chance that a layer is made to look up for one period."""
+    withhold: BelowOne = 0.0
+    """With network dynamics: chance that a layer is kept silent for one period."""
+    options: dict[str, Any] = {}
+    """For a plugin."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._together("privacy", "noise", ' (noise is "limit", "mask", "adaptive", "transient" or "optimal")')
+        self._together("obfuscation", "variance")
+        if self.prior and self.obfuscation != "perturbing":
+            raise InputError('has prior = true, which needs obfuscation = "perturbing"')
+        if self.dummy + self.withhold >= 1:
+            raise InputError(f"has dummy + withhold = {self.dummy + self.withhold:g}; keep the sum below 1")
+        return self
+
+
+class Eavesdropper(Section):
+    """Someone who taps links, has insiders, or both, and estimates other agents' secrets."""
+
+    name: Name = "eve"
+    """Its name in the results."""
+    links: Annotated[Annotated[Literal["all"], ONE] | Annotated[list[Pair], LIST], BY_SHAPE] = []
+    """Links that it taps, or `"all"`."""
+    agents: Annotated[Annotated[Literal["each"], ONE] | Annotated[list[Id], LIST], BY_SHAPE] = []
+    """Its insiders, or `"each"` to try every agent alone and rank them."""
+    targets: Ids | None = None
+    """Whose secrets it wants. Default: every agent that is not an insider."""
+    memory: bool = True
+    """Whether it uses all that it has heard, or only the newest messages."""
+    start: NonNegative = 0.0
+    """When it starts to listen."""
+    stop: NonNegative | None = None
+    """When it stops. It keeps what it has heard."""
+    secret: Annotated[Annotated[Literal["task", "sum"], ONE] | Annotated[Matrix, LIST], BY_SHAPE] | None = None
+    """What it wants of a task: `"task"` (the default), `"sum"` (the default for flows), or a matrix to apply."""
+    infer: Literal["secrets", "communities"] = "secrets"
+    """With `communities` it sees only who talks to whom, when, and on which layer."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.infer == "secrets" and not self.links and not self.agents:
+            raise InputError('hears nothing; give it links (or "all"), or agents (or "each")')
+        if self.stop is not None and self.stop < self.start:
+            raise InputError(f"has stop = {self.stop:g} before start = {self.start:g}; swap them")
+        return self
