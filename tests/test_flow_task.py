@@ -153,3 +153,11 @@ def test_on_net3_a_tap_reads_demands_unless_they_are_masked(shared):
     assert "cannot see 23 loops" in result.attrs["warnings"]
     assert (result.left[0, ..., -1] < 0.01).all()
     assert (result.left[1, ..., -1] > 0.6 - 3 * result.left_se[1, ..., -1]).all()
+
+
+@pytest.mark.parametrize("period", [900.0, 1e-6])
+def test_the_default_duration_follows_any_clock(period):
+    keys = {"network": KITE, "task": {"kind": "flow"}, "clock": {"period": period}}
+    assert plan_of(netsim.Scenario(**keys)).timing.times[-1] == pytest.approx(1000 * period)
+    with pytest.raises(InputError, match="steady_from"):
+        plan_of(netsim.Scenario(**keys, steady_from=2000 * period))

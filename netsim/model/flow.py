@@ -17,7 +17,7 @@ from netsim.model.network import Network, given_network
 from netsim.model.prior import Prior
 from netsim.model.shared import shared_values
 from netsim.scenario import limits
-from netsim.scenario.files import lasting
+from netsim.scenario.files import with_duration
 from netsim.scenario.schema import Scenario
 from netsim.scenario.tasks import Flow
 
@@ -88,7 +88,16 @@ def build(scenario: Scenario, task: Flow) -> Model:
     meters = _meters(task, network, belief, junctions, np.split(seen, starts[1:-1]))
     notes = pipes.notes + _unseen(pipes, junctions, links)
     return Flows(
-        lasting(scenario, _TICKS), network, agree, belief, meters, None, notes, belief.mean, pipes=pipes, places=places
+        with_duration(scenario, _TICKS),
+        network,
+        agree,
+        belief,
+        meters,
+        None,
+        notes,
+        belief.mean,
+        pipes=pipes,
+        places=places,
     )
 
 

@@ -13,7 +13,7 @@ from netsim.model import constraints, data, prior
 from netsim.model.base import Model
 from netsim.model.network import from_pairs, given_network
 from netsim.model.records import read_files
-from netsim.scenario.files import change, lasting
+from netsim.scenario.files import change, with_duration
 from netsim.scenario.schema import Scenario
 from netsim.scenario.tasks import PrivateMean
 
@@ -81,7 +81,7 @@ def build(scenario: Scenario, task: PrivateMean) -> Poll:
         reach = 8 * n * spread / span + 20  # no normal that is drawn gets further
         hits = np.arange(max(int(n * p - reach), 0), min(int(n * p + reach), n) + 1)
         levels, shares = low + span * hits / n, special.bdtr(hits, n, p)
-    is_user, scenario = agents != server, lasting(scenario, _TICKS)
+    is_user, scenario = agents != server, with_duration(scenario, _TICKS)
     defaults = {"record_every": scenario.duration / _RECORDS, "schedules": max(8, _REPORTS // len(users))}
     return Poll(
         change(scenario, {key: value for key, value in defaults.items() if getattr(scenario, key) is None}),

@@ -17,7 +17,7 @@ from netsim.model.fits import chance_share, fit_each, fitted_prior
 from netsim.model.network import Network, complete, given_network
 from netsim.model.scaling import Scaling, fit_scaling
 from netsim.scenario import limits
-from netsim.scenario.files import lasting
+from netsim.scenario.files import with_duration
 from netsim.scenario.schema import Scenario
 from netsim.scenario.tasks import Measurements
 
@@ -127,7 +127,7 @@ def build(scenario: Scenario, task: Measurements) -> Model:
     for own, (_, held) in zip(tests, parts, strict=True):
         own[: len(held)] = np.linalg.qr(scaling.apply(held), mode="r") / len(held) ** 0.5
     model = Regressions(
-        lasting(scenario, ticks),
+        with_duration(scenario, ticks),
         network,
         constraints.related(network, size, np.ones(network.size), np.zeros(network.size)),
         fitted_prior(fits, float(np.mean(noises**2 / counts))),

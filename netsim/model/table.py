@@ -14,7 +14,7 @@ from netsim.model.base import Model
 from netsim.model.network import from_pairs, given_network
 from netsim.model.shared import shared_values
 from netsim.scenario import limits
-from netsim.scenario.files import lasting
+from netsim.scenario.files import with_duration
 from netsim.scenario.schema import Scenario
 from netsim.scenario.tasks import Table
 
@@ -80,7 +80,7 @@ def build(scenario: Scenario, task: Table) -> Model:
     meters = [np.array([[*np.ones(size), 0, sigma]]) for size, sigma in zip(sizes, noises, strict=True)]
     zeros = [f"({rows[i]}, {columns[j]})" for i, j in np.argwhere(cells == 0)]
     return Disclosure(
-        lasting(scenario, _TICKS),
+        with_duration(scenario, _TICKS),
         network,
         agree,
         belief,

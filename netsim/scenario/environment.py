@@ -100,17 +100,17 @@ class Clock(Section):
     more than the wait."""
 
     @property
-    def shortest(self) -> float:
-        """The shortest period."""
-        periods = list(self.period.values()) if isinstance(self.period, dict) else self.period
-        return min(periods, default=1.0) if isinstance(periods, list) else periods
+    def periods(self) -> list[float]:
+        """The periods that are given. An empty list or table is refused later, against the network."""
+        given = list(self.period.values()) if isinstance(self.period, dict) else self.period
+        return (given or [1.0]) if isinstance(given, list) else [given]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.jitter and self.kind == "poisson":
             raise InputError(f'has jitter = {self.jitter:g}, but only a "periodic" clock can jitter; remove it')
-        if self.jitter > self.shortest / 2:
-            raise InputError(f"has jitter = {self.jitter:g}; expected at most half the period, {self.shortest / 2:g}")
+        if self.jitter > (most := min(self.periods) / 2):
+            raise InputError(f"has jitter = {self.jitter:g}; expected at most half the period, {most:g}")
         return self
 
 

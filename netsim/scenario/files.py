@@ -40,13 +40,11 @@ def change(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
         return _build(keys, changes, scenario.file)
 
 
-def lasting(scenario: Scenario, ticks: int) -> Scenario:
+def with_duration(scenario: Scenario, ticks: int) -> Scenario:
     """Return a scenario that, if it leaves its duration open, lasts this many ticks of its slowest clock."""
     if not scenario.duration_is_open:
         return scenario
-    period = scenario.clock.period
-    periods = period.values() if isinstance(period, dict) else period if isinstance(period, list) else [period]
-    return change(scenario, {"duration": float(f"{ticks * max(periods, default=1):.12g}")})
+    return change(scenario, {"duration": float(f"{ticks * max(scenario.clock.periods):.12g}")})
 
 
 def parse_change(text: str) -> tuple[str, Any]:

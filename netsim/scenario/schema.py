@@ -49,7 +49,7 @@ class Scenario(Section):
     runs: Annotated[StrictInt, Field(ge=1, le=limits.RUNS), WHOLE] = 1000
     """How many independent runs are averaged."""
     duration: Positive = 500.0
-    """Length of a run, in the clock's units. Tables, flows and records have defaults of their own."""
+    """Length of a run, in the clock's units. Tables, flows, records and private means have defaults of their own."""
     record_every: Positive | None = None
     """Time between recorded points. Default: about 200 points."""
     schedules: Annotated[StrictInt, Field(ge=1, le=limits.RUNS), WHOLE] | None = None
@@ -87,7 +87,12 @@ class Scenario(Section):
             names = [entry.name for entry in getattr(self, key)]
             if repeated := next((name for name in names if names.count(name) > 1), None):
                 raise InputError(f'{key}.name is "{repeated}" twice; give each {key} its own name')
-        shortest = self.clock.shortest
+        if not self.duration_is_open:  # an open one is checked when the task has set it
+            self._check_duration()
+        return self
+
+    def _check_duration(self) -> None:
+        shortest = min(self.clock.periods)
         limits.refuse_above(
             limits.TICKS, self.duration / shortest, "ticks of an agent", "Lower duration, or raise clock.period"
         )
@@ -99,9 +104,8 @@ class Scenario(Section):
                 f"duration is {self.duration:g}, which ends before any agent has learnt anything; expected at least "
                 f"clock.period + clock.wait, {shortest + self.clock.wait:g}"
             )
-        if self.steady_from is not None and self.steady_from > self.duration and not self.duration_is_open:
+        if self.steady_from is not None and self.steady_from > self.duration:
             raise InputError(f"steady_from is {self.steady_from:g}; expected at most the duration, {self.duration:g}")
-        return self
 
     @property
     def duration_is_open(self) -> bool:
