@@ -187,3 +187,8 @@ def test_the_users_own_records(steps, experiment):
 def test_bad_input_is_named(experiment, task, keys, message):
     with pytest.raises(netsim.InputError, match=message):
         netsim.run(scenario(experiment, task, **keys))
+
+
+def test_the_exact_steady_error_is_the_servers_alone():
+    exact = netsim.predict(scenario(LOCAL, duration=40, steady_from=40))
+    assert exact.steady_msd.item() == pytest.approx(exact.msd[0, -1].item())

@@ -34,6 +34,7 @@ class Timing:
     layers: Array
     chances: Array
     records: Array
+    steady: Array | None  # marks the records from `steady_from` on
     script: list[Scripted]
 
     @cached_property
@@ -137,7 +138,8 @@ def build_timing(model: Model) -> Timing:
     )
     layers, chances = _layers(dynamics, network, scenario.duration)
     records = base.records(scenario.duration, scenario.record_every, periods[0])
-    return Timing(base, settings, clocks, links, quality_table, layers, chances, records, script(model, base))
+    steady = None if scenario.steady_from is None else records >= base.units(scenario.steady_from)
+    return Timing(base, settings, clocks, links, quality_table, layers, chances, records, steady, script(model, base))
 
 
 def _quality(given: Quality, key: str, base: Timebase) -> tuple[Any, ...]:

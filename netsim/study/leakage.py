@@ -22,8 +22,7 @@ class Leakage:
 
     def __init__(self, plan: Plan, runs: Array | None) -> None:
         self.plan, self.runs, self.ids = plan, runs, plan.model.network.ids
-        self.scales, start = plan.timing.scales(), plan.model.scenario.steady_from
-        self.steady = None if start is None else plan.timing.records >= plan.timing.base.units(start)
+        self.scales, self.steady = plan.timing.scales(), plan.timing.steady
         self.features = {
             plan.survey.listeners[a.listener]: len(a.features)
             for a in sorted(plan.survey.attacks, key=lambda a: len(a.features))

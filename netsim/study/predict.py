@@ -128,9 +128,10 @@ _THEORIES: dict[str, Callable[[Plan, float], Outcome]] = {"average": _averaging,
 
 def _accuracy(plan: Plan, errors: np.ndarray) -> xr.Dataset:
     """Return the MSD and its kin from the errors by (time, agent). Exact figures have a standard error of zero."""
-    found = xr.Dataset({"msd": ("time", errors.sum(axis=1) / plan.model.learners), "agent_msd": ("agent", errors[-1])})
-    if (start := plan.model.scenario.steady_from) is not None:
-        found["steady_msd"] = errors[plan.timing.records >= plan.timing.base.units(start)].mean()
+    msd = errors.sum(axis=1) / plan.model.learners
+    found = xr.Dataset({"msd": ("time", msd), "agent_msd": ("agent", errors[-1])})
+    if plan.timing.steady is not None:
+        found["steady_msd"] = msd[plan.timing.steady].mean()
     return found.assign({f"{name}_se": 0 * values for name, values in found.items()})
 
 
