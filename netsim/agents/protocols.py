@@ -1,6 +1,6 @@
 """From an [[experiment]] to the tables that its agents follow, and to what they are dealt at the start."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +108,11 @@ class Protocol:
             return 1.0
         variance = float(self.model.prior.traces[0])
         return variance / (variance + (self.experiment.variance or 0.0))
+
+    def twin(self) -> "Protocol":
+        """Return the same rules and noise on the model's twin, on which leakage is measured."""
+        model = self.model.twin()
+        return self if model is self.model else replace(build_protocol(model, self.experiment), powers=self.powers)
 
     def deal(self, runs: Array) -> Deal:
         """Draw the tasks and the masks of these runs."""

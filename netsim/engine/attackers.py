@@ -15,7 +15,7 @@ from netsim.eavesdropper.taps import Taps
 from netsim.engine.batch import bytes_per_run
 from netsim.engine.events import numbers
 from netsim.engine.inspectors import Described
-from netsim.engine.plan import Plan, build_plan, prepare
+from netsim.engine.plan import Plan, build_plan
 from netsim.engine.playhead import Diverged, Playhead
 from netsim.scenario import limits
 from netsim.scenario.experiments import Eavesdropper
@@ -33,7 +33,7 @@ def companion_plan(plan: Plan, companions: int | None) -> Plan:
 
     By default there are ample for a tap on any link and, on a small network, enough for all that an insider hears.
     """
-    model, twin = plan.model, plan.model.twin()
+    model, twin = plan.model, plan.protocol.twin()
     if companions is None:
         features = plan.survey.view.size(Source(SENT, int(plan.timing.strides.argmin()), memory=True))
         features = features // model.sizes[plan.timing.strides.argmin()] * model.sizes.max()
@@ -42,9 +42,8 @@ def companion_plan(plan: Plan, companions: int | None) -> Plan:
     if not isinstance(companions, int | np.integer) or companions < 1:
         raise InputError(f"companions is {companions!r}; expected a whole number from 1 on.")
     limits.refuse_above(int(_MOST_BYTES // bytes_per_run(plan)), companions, "companions on this network")
-    protocol = plan.protocol if twin is model else prepare(twin, plan.timing, plan.protocol.experiment)
-    twin = replace(twin, scenario=twin.scenario.model_copy(update={"runs": companions, "schedules": 1}))
-    return build_plan(replace(protocol, model=twin), plan.timing, attacks=False)
+    scenario = model.scenario.model_copy(update={"runs": companions, "schedules": 1})
+    return build_plan(replace(twin, model=replace(twin.model, scenario=scenario)), plan.timing, attacks=False)
 
 
 def regress(features: Array, secrets: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from netsim.agents.protocols import Protocol
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array
 from netsim.engine.batch import Batch, batches
-from netsim.engine.plan import Plan, build_plan, prepare
+from netsim.engine.plan import Plan, build_plan
 from netsim.engine.tally import Tally
 from netsim.scenario.schema import Scenario
 from netsim.study.points import Point, blame, points
@@ -92,8 +92,6 @@ def _engine(protocol: Protocol, wanted: str) -> str:
 
 
 def _plans(point: Point, protocol: Protocol) -> list[Plan]:
-    twin = point.model.twin()
-    plans = [build_plan(protocol, point.timing, attacks=twin is point.model)]
-    if twin is not point.model:
-        plans.append(build_plan(prepare(twin, point.timing, protocol.experiment), point.timing))
-    return plans
+    twin = protocol.twin()
+    plans = [build_plan(protocol, point.timing, attacks=twin is protocol)]
+    return plans if twin is protocol else [*plans, build_plan(twin, point.timing)]

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from netsim.agents.protocols import Protocol, build_protocol
+from netsim.agents.protocols import Protocol
 from netsim.bus.timing import Timing
 from netsim.core.errors import InputError, within
 from netsim.eavesdropper.listeners import listeners
@@ -88,11 +87,10 @@ def _private_mean(plan: Plan, budget: float) -> Outcome:
 
 def _learning(plan: Plan, budget: float) -> Outcome:
     """Return the figures of agents that learn from data. If the user's numbers fix the tasks, a twin is attacked."""
-    timing, twin, rounds = plan.timing, plan.model.twin(), lock_step(plan.protocol, plan.timing)
+    timing, twin, rounds = plan.timing, plan.protocol.twin(), lock_step(plan.protocol, plan.timing)
     attacked = plan
-    if twin is not plan.model:
-        protocol = replace(build_protocol(twin, plan.protocol.experiment), powers=plan.protocol.powers)
-        attacked, budget = build_plan(protocol, timing, attacks=False), budget / 2
+    if twin is not plan.protocol:
+        attacked, budget = build_plan(twin, timing, attacks=False), budget / 2
     found, notes = listeners(attacked.protocol, timing)
     heard = own = Curves(attacked.protocol, rounds, found, budget)
     errors = heard.follow(attacked.error_limit)
