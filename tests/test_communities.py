@@ -8,7 +8,7 @@ from spine import plan_of
 import netsim
 from netsim import multilayer
 from netsim.eavesdropper.communities import Notebook, observers
-from netsim.engine.traffic import replay
+from netsim.engine.replay import replay
 from netsim.ui.figures.catalogue import charts
 
 APPEAR = multilayer.planted(2, within=[0.3, 0.1], between=0.1)

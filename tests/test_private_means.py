@@ -192,3 +192,8 @@ def test_bad_input_is_named(experiment, task, keys, message):
 def test_the_exact_steady_error_is_the_servers_alone():
     exact = netsim.predict(scenario(LOCAL, duration=40, steady_from=40))
     assert exact.steady_msd.item() == pytest.approx(exact.msd[0, -1].item())
+
+
+def test_drawn_records_have_no_prior_to_scale():
+    with pytest.raises(netsim.InputError, match=r"event\.1\.scale_prior"):
+        netsim.check(scenario(LOCAL, event=[{"at": 2, "scale_prior": 2}]))

@@ -199,7 +199,7 @@ def given_network(scenario: Scenario) -> Network | None:
         with within("network.file"):
             return from_graph(read_topology(scenario.path(section.file)))
     if section.coordinates is not None and section.radius is not None:
-        from netsim.scenario.topology import read_coordinates
+        from netsim.scenario.coordinates import read_coordinates
 
         with within("network.coordinates"):
             return from_graph(read_coordinates(scenario.path(section.coordinates), section.radius))

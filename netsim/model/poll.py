@@ -59,11 +59,8 @@ class Poll(Model):
 
 def build(scenario: Scenario, task: PrivateMean) -> Poll:
     """Return the model of a scenario with `kind = "private_mean"`."""
-    if given_network(scenario) or any(event.scale_prior for event in scenario.event):
-        raise InputError(
-            'task.kind "private_mean" links each user to one server, and has no prior to scale; remove [network] and '
-            "scale_prior."
-        )
+    if given_network(scenario):
+        raise InputError('task.kind is "private_mean", which links each user to one server; remove [network].')
     low, span = task.bounds[0], task.bounds[1] - task.bounds[0]
     own, notes = _own_records(scenario, task) if task.files else ({}, [])
     users = in_order(own) if own else [str(s) for s in range(task.users)]

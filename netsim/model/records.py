@@ -105,8 +105,6 @@ class Regressions(Model):
 
 def build(scenario: Scenario, task: Measurements) -> Model:
     """Return the model of a scenario with `kind = "data"`."""
-    if any(event.scale_prior for event in scenario.event):
-        raise InputError("event.scale_prior moves the true tasks, which records do not have; remove it.")
     records = read_files(scenario, task.files, task.agent_column, task.target, task.features, task.missing)
     network = _matched(given_network(scenario), in_order(records.target))
     parts = [_split(records, name, task.holdout) for name in network.ids]

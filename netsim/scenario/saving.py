@@ -7,8 +7,6 @@ from netsim.core.disk import write_new
 from netsim.scenario.files import change, dumps
 from netsim.scenario.schema import Scenario
 
-_PATHS = {"network": ("file", "coordinates"), "task": ("file", "files")}
-
 
 def save(scenario: Scenario, file: Path) -> None:
     """Write the keys that were given. An existing file is never replaced."""
@@ -20,6 +18,5 @@ def save(scenario: Scenario, file: Path) -> None:
             return name
         return Path(os.path.relpath(scenario.path("").resolve() / name, file.parent.resolve())).as_posix()
 
-    names = {f"{part}.{key}": getattr(getattr(scenario, part), key, None) for part in _PATHS for key in _PATHS[part]}
-    text = dumps(change(scenario, {key: moved(name) for key, name in names.items() if name}), resolved=False)
-    write_new(file, text.encode())
+    changes = {key: moved(name) for key, name in scenario.named_files().items()}
+    write_new(file, dumps(change(scenario, changes), resolved=False).encode())

@@ -117,6 +117,11 @@ class Scenario(Section):
         """The file that this scenario was read from."""
         return self._file
 
+    def named_files(self) -> dict[str, str | list[str]]:
+        """Return the names or patterns of the data files, by their keys."""
+        keys = ("network", "file"), ("network", "coordinates"), ("task", "file"), ("task", "files")
+        return {f"{table}.{key}": name for table, key in keys if (name := getattr(getattr(self, table), key, None))}
+
     def path(self, name: str) -> Path:
         """Return where a file that the scenario names lies."""
         return (self._file.parent if self._file else Path()) / name

@@ -12,12 +12,9 @@ from xml.etree import ElementTree
 import networkx as nx
 
 from netsim.core.errors import InputError, listing, within
-from netsim.scenario.coordinates import read_coordinates
 from netsim.scenario.edge_lists import read_edge_list
 from netsim.scenario.epanet import read_epanet_graph
 from netsim.scenario.tables import check_size, is_number, read_text
-
-__all__ = ["read_coordinates", "read_topology"]
 
 FORMATS = (
     "A network file is GraphML (.graphml), GML (.gml), node-link JSON (.json), EPANET (.inp) "

@@ -8,8 +8,8 @@ from netsim.core.kernel import Array
 from netsim.eavesdropper.communities import Notebook, Observer, observers
 from netsim.eavesdropper.survey import occasional
 from netsim.engine.plan import Plan
+from netsim.engine.replay import replay
 from netsim.engine.tally import pooled
-from netsim.engine.traffic import replay
 
 SCHEDULES, FEWER, LARGE = 16, 4, 250  # runs that are watched; and of networks with more agents than the last
 TIMES = 12  # at which an observer is scored

@@ -71,10 +71,9 @@ def _flattened(value: Any, key: str) -> Iterator[tuple[str, Any]]:
 
 
 def _data_files(scenario: Scenario) -> Iterator[tuple[str, Path]]:
-    network, task = scenario.network, scenario.task
-    names = [network.file, network.coordinates, getattr(task, "file", None), *getattr(task, "files", [])]
-    for name in filter(None, names):
-        yield from ((match, scenario.path(match)) for match in scenario.matches(name))
+    for names in scenario.named_files().values():
+        for name in [names] if isinstance(names, str) else names:
+            yield from ((match, scenario.path(match)) for match in scenario.matches(name))
 
 
 def _digest(file: Path) -> str:

@@ -7,7 +7,8 @@ from scipy.spatial.distance import pdist
 
 from netsim.core.errors import InputError
 from netsim.scenario import coordinates
-from netsim.scenario.topology import read_coordinates, read_topology
+from netsim.scenario.coordinates import read_coordinates
+from netsim.scenario.topology import read_topology
 
 
 def links(graph):

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from spine import REFERENCE
 from typer.testing import CliRunner
 
 import netsim
@@ -10,7 +11,7 @@ from netsim.ui.cli import app
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
 # From a separate implementation, which writes the papers' equations with dense matrices.
-EXPECTED = json.loads((Path(__file__).parent / "expected.json").read_text())
+EXPECTED = json.loads((REFERENCE / "expected.json").read_text())
 PAIR = {"agents": [0, 1], "coefficients": [1.0, -2.0], "offset": 1.0}
 TRIPLE = {"agents": [1, 2, 3], "coefficients": [1.0, 1.5, -1.0]}
 PRIVATE = {"name": "private", "privacy": 0.5, "noise": "limit"}
