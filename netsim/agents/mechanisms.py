@@ -72,9 +72,8 @@ class Mechanism:
         """Return what a user tells the server. At the local item level it is the mean of records with noise on each."""
         if self.setting == "central":
             return mean
-        noise = (
-            laplace_sum(normals, records) if (self.setting, self.level) == ("local", "item") else laplace(normals)[0]
-        )
+        each_record = (self.setting, self.level) == ("local", "item")
+        noise = laplace_sum(normals, records) if each_record else laplace(normals)[0]
         return mean.clip(*interval) + (interval[1] - interval[0]) * self.reach(records) / self.epsilon * noise
 
     def release(self, reports: Array, normals: Normals, interval: Interval | None = None) -> Array:
@@ -84,15 +83,13 @@ class Mechanism:
         if interval is None:
             interval = self.around(self.winner(self._histogram(reports), normals)) if self.bins else WHOLE
         scale = (interval[1] - interval[0]) * self.reach(self.poll.counts.min()) / len(reports)
-        return (
-            reports.clip(*interval).mean(axis=0) + (2 if self.bins else 1) * scale / self.epsilon * laplace(normals)[0]
-        )
+        stages = 2 if self.bins else 1
+        return reports.clip(*interval).mean(axis=0) + stages * scale / self.epsilon * laplace(normals)[0]
 
     def _histogram(self, reports: Array) -> Array:
         runs = reports.shape[1]
-        return np.bincount((self.bin_of(reports) * runs + np.arange(runs)).ravel(), None, self.bins * runs).reshape(
-            -1, runs
-        )
+        cells = self.bin_of(reports) * runs + np.arange(runs)
+        return np.bincount(cells.ravel(), minlength=self.bins * runs).reshape(-1, runs)
 
 
 def laplace(normals: Normals, rows: int = 1) -> Array:
@@ -128,7 +125,7 @@ def build_mechanism(poll: Poll, experiment: Experiment, setting: str) -> tuple[M
     sure = len(poll.users) * epsilon * (min(epsilon, 1) if central else epsilon) >= _ENOUGH
     pays = bool(experiment.epsilon) and level == "user" and sure and bins >= (7 if central else 5)
     two_stages = experiment.estimator == "two_stage" if experiment.estimator else pays
-    mechanism, notes = Mechanism(poll, setting, epsilon, level, bins * two_stages), []
+    mechanism, notes = Mechanism(poll, setting, epsilon, level, bins if two_stages else 0), []
     limits.refuse_above(limits.VOTE_BITS, len(mechanism.voters) * bins, "bits of votes", 'Use estimator = "simple".')
     if central and experiment.epsilon:
         notes.append("central privacy covers the release alone: the server, and any tap, sees each user's true mean.")

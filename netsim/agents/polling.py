@@ -66,7 +66,8 @@ class Server(_Polled):
         self._reports: list[Array] = []
         self._asked = self._released = False
         end = exchange.bus.settings.end
-        for deadline, close in [(end // 2, self._ask)] * self.mechanism.has_vote + [(end, self._release)]:
+        stages = [(end // 2, self._ask), (end, self._release)] if self.mechanism.has_vote else [(end, self._release)]
+        for deadline, close in stages:
             yield Moment(exchange.env, deadline - exchange.now, PROJECTION + self._k)
             if not self.port.crashed:
                 close()

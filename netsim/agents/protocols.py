@@ -229,12 +229,15 @@ def _own_weights(model: Model, matrix: Array, key: str) -> Array:
     network, ids = model.network, model.network.ids
     if matrix.shape != (network.size,) * 2:
         raise InputError(f"{key} is {matrix.shape[0]} × {matrix.shape[1]}; expected {network.size} × {network.size}.")
-    for k, other in np.argwhere((matrix < 0) | ((matrix != 0) > network.adjacency.toarray() + np.eye(network.size))):
+    allowed = network.adjacency.toarray() | np.eye(network.size, dtype=bool)
+    if len(wrong := np.argwhere((matrix < 0) | ((matrix != 0) & ~allowed))):
+        k, other = wrong[0]
         raise InputError(
             f"{key} has {matrix[k, other]:g} for {ids[k]} and {ids[other]}; weights are positive, and on links."
         )
     for name, sums in ("row", matrix.sum(axis=1)), ("column", matrix.sum(axis=0)):
-        for k in np.flatnonzero(abs(sums - 1) > 1e-6):
+        if (off := abs(sums - 1) > 1e-6).any():
+            k = off.argmax()
             raise InputError(
                 f"{key} is not doubly stochastic: the {name} of agent {ids[k]} sums to {sums[k]:.7g}, not 1."
             )

@@ -81,7 +81,8 @@ def listeners(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
     found, notes = _built_in(protocol, timing)
     for eavesdropper in protocol.model.scenario.eavesdropper:
         if eavesdropper.infer == "secrets":
-            found += (own := placed(eavesdropper, protocol, timing))
+            own = placed(eavesdropper, protocol, timing)
+            found += own
             insiders, targets = len(own[0].insiders), len(own[0].targets)
             if eavesdropper.targets is None and targets + insiders < np.count_nonzero(protocol.model.prior.traces):
                 notes.append(
@@ -114,13 +115,13 @@ def _built_in(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
         for e in links:  # Wang et al., eq. 80: a neighbour's own ψ, and the newest message
             spy = int(network.receivers[e])
             message = Source(SENT, k) if timing.perfect else Source(HELD, k, e)
-            held = (Source(PSI, spy), *[message] * sends, *_dealt(protocol, spy))
+            held = (Source(PSI, spy), *([message] if sends else []), *_dealt(protocol, spy))
             found.append(Listener(model, "privacy_error", held, (k,), 1 / len(linked) / len(links)))
     if network.degrees[linked].max(initial=0) > NEIGHBOURS and any(one.figure == "privacy_error" for one in found):
         notes.append(f"privacy_error covers a seeded sample of {NEIGHBOURS} neighbours of agents that have more.")
     for k in [k for k in linked or sample(np.arange(network.size), SAMPLE) if traces[k]]:
         for figure, memory in ("one_message", False), ("with_memory", True):
-            heard = (Source(SENT, k, memory=memory),) * bool(sends and linked)
+            heard = (Source(SENT, k, memory=memory),) if sends and linked else ()
             found.append(Listener(model, figure, heard, (k,)))
     return found, notes
 

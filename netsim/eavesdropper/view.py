@@ -67,10 +67,8 @@ class View:
         streams = table(taps.STREAM, len(sources), last=-1)
         for stream, source in zip(streams, sources, strict=True):
             stream.kind, stream.link, stream.start, stream.stop = source.kind, source.link, source.start, source.stop
-            stream.size, stream.buckets = (
-                self._rows(source),
-                self._buckets(source) if source in self._remembered else 1,
-            )
+            stream.size = self._rows(source)
+            stream.buckets = self._buckets(source) if source in self._remembered else 1
             stream.rate, stream.variance = self._rate(source), self._variance(source.agent)
         bounds = offsets((streams["size"] + 1) * (streams["buckets"] + 1))
         streams["row"], order = bounds[:-1], np.argsort(hosts, kind="stable")
@@ -113,11 +111,9 @@ class View:
         if self.protocol.mechanism:  # one report in a whole run
             return 1 / timing.settings.end
         if self.protocol.rule == rules.GOSSIP:
-            rate *= (
-                2
-                / (network.size if timing.together else 1)
-                / (network.degrees[source.agent] if source.link >= 0 else 1)
-            )
+            turns = network.size if timing.together else 1
+            partners = network.degrees[source.agent] if source.link >= 0 else 1
+            rate *= 2 / turns / partners  # it sends when it asks, and when it is asked
         if source.kind == listeners.RECEIVED:
             rate *= 1 - timing.qualities["loss"][timing.links["quality"][source.link], 0]
             rate = min(rate, 1 / timing.strides[network.receivers[source.link]])

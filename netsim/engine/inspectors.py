@@ -95,7 +95,7 @@ class Inspector(Described):
         if len(matrix):
             facts |= {"𝒟": f"over agents {listing(agents)}\n{numbers(matrix + 0.0)}", "b": numbers(offset + 0.0)}
         name = self._simulation.network.names.get(self._k)
-        return f"Agent {self.id}" + (f" ({name})" if name else "") + ", crashed" * self.crashed, facts
+        return f"Agent {self.id}" + (f" ({name})" if name else "") + (", crashed" if self.crashed else ""), facts
 
 
 class Inspectors(Mapping[str, Inspector]):

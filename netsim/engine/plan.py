@@ -51,11 +51,9 @@ class Plan:
         protocol, timing = self.protocol, self.timing
         drawn = protocol.noise or protocol.needs_simpy or timing.random or timing.qualities["noise"].any()
         model, runs = self.model, self.model.scenario.runs
-        return (
-            min(runs, model.data.starts)
-            if model.data.kind == data.RECORDS and model.truth is not None and not drawn
-            else runs
-        )
+        if model.data.kind == data.RECORDS and model.truth is not None and not drawn:
+            return min(runs, model.data.starts)
+        return runs
 
     def schedule_of(self, runs: Any) -> Any:
         return runs % self.schedules

@@ -55,7 +55,8 @@ class Simulation(Described):
         self.companion_plan = companion_plan(self._plan, companions)
         self.companions, self.duration = self.companion_plan.model.scenario.runs, self.model.scenario.duration
         self.notes = self.network.notes + self.model.notes + protocol.notes
-        self.notes += ["The sweep is left out. Pick one of its points with --set."] * bool(scenario.sweep)
+        if scenario.sweep:
+            self.notes.append("The sweep is left out. Pick one of its points with --set.")
         self._faults: list[
             tuple[int, environment.Event, Scripted]
         ] = []  # each with the instant at which it was ordered

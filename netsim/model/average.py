@@ -25,9 +25,10 @@ def build(scenario: Scenario, task: Average) -> Averaging:
         raise InputError("the network has one agent, so there is nothing to average; give it two or more.")
     if values is not None and not np.ptp(values):
         raise InputError("task.values are all the same, so there is nothing to average; give a value for each agent.")
-    if values is not None and task.prior_mean is None and (wise := [e.name for e in scenario.experiment if e.prior]):
+    shrinking = [experiment.name for experiment in scenario.experiment if experiment.prior]
+    if values is not None and task.prior_mean is None and shrinking:
         raise InputError(
-            f"experiment.{wise[0]}.prior is true, but the mean of task.values is what the agents are to find out; "
+            f"experiment.{shrinking[0]}.prior is true, but the mean of task.values is what the agents are to find out; "
             "give task.prior_mean, the mean that they expect beforehand."
         )
     mean = mean if task.prior_mean is None else task.prior_mean

@@ -122,7 +122,8 @@ def _check_links(entries: list[Constraint], network: Network) -> None:
     members = ([network.agent(name, "constraint.agents") for name in entry.agents] for entry in entries)
     needed = np.array([(n, *pair) for n, agents in enumerate(members, 1) for pair in combinations(agents, 2)], int)
     needed = needed.reshape(-1, 3)
-    for number, a, b in needed[network.find(needed[:, 1], needed[:, 2]) < 0]:
+    if len(unlinked := needed[network.find(needed[:, 1], needed[:, 2]) < 0]):
+        number, a, b = unlinked[0]
         raise InputError(
             f"constraint.{number}.agents has {network.ids[a]} and {network.ids[b]}, who are not linked; "
             "link them in [network], or leave [network] out."

@@ -71,7 +71,8 @@ def build(scenario: Scenario, task: PrivateMean) -> Poll:
     if own:
         means, counts = np.array([(own[name].mean(), len(own[name])) for name in ids if name in own]).T
         levels, shares = np.sort(means), np.arange(1, len(users) + 1) / len(users)
-        mean, spread, truth = means.mean(), means.std() * bool(np.ptp(means)), np.insert(means, server, low + span / 2)
+        mean, truth = means.mean(), np.insert(means, server, low + span / 2)
+        spread = means.std() if np.ptp(means) else 0.0  # rounding leaves equal means a spread
     else:
         n, p, truth = task.records, task.probability, None
         mean, spread, counts = low + span * p, span * (p * (1 - p) / n) ** 0.5, np.full(len(users), n)
@@ -112,11 +113,13 @@ def _own_records(scenario: Scenario, task: PrivateMean) -> tuple[dict[str, Array
         raise InputError(f'task.files needs two users or more, none called "{SERVER}"; check task.agent_column.')
     own = {name: values.clip(task.bounds[0], task.bounds[1]) for name, values in records.target.items()}
     clipped = sum(int((own[name] != values).sum()) for name, values in records.target.items())
-    notes = {
-        f"Clipped {clipped:,} records to task.bounds. The error is against the mean after clipping.": clipped,
-        f"Skipped {sum(records.skipped.values()):,} rows with gaps.": any(records.skipped.values()),
-        "Users have different numbers of records, and count alike: the server estimates the mean of their means.": (
-            len(set(map(len, own.values()))) > 1
-        ),
-    }
-    return own, [note for note, applies in notes.items() if applies]
+    notes = []
+    if clipped:
+        notes.append(f"Clipped {clipped:,} records to task.bounds. The error is against the mean after clipping.")
+    if skipped := sum(records.skipped.values()):
+        notes.append(f"Skipped {skipped:,} rows with gaps.")
+    if len(set(map(len, own.values()))) > 1:
+        notes.append(
+            "Users have different numbers of records, and count alike: the server estimates the mean of their means."
+        )
+    return own, notes

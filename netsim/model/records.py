@@ -1,5 +1,6 @@
 """Regressions on the user's own records, scored on each agent's last rows."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -79,11 +80,11 @@ class Regressions(Model):
         if self.truth is None:
             return {}
         errors = self.errors(estimates)
+        gains = 1 - errors / self.alone[:, runs % self.data.starts]
         return {
             "test_error": np.sqrt((errors**2).mean(axis=0)),
             "test_error_by_agent": errors,
-            "gain": (1 - errors / self.alone[:, runs % self.data.starts]).round(9)
-            + 0.0,  # so that rounding is not taken for a gain or a loss
+            "gain": gains.round(9) + 0.0,  # so that rounding is not taken for a gain or a loss
             "coefficients": self.scaling.coefficients(estimates.reshape(self.network.size, self.sizes[0], -1)),
         }
 
@@ -119,7 +120,7 @@ def build(scenario: Scenario, task: Measurements) -> Model:
     # With μ‖u‖² ≤ 1 in every row, no step can overshoot.
     safe = min(_STEP, 1 / max((own[:, :size] ** 2).sum(axis=1).max() for own in rows))
     steps = network.numbers(task.step_size or safe, "task.step_size")
-    ticks = min(int(-(-max(_TIME_CONSTANTS / steps.min(), counts.max()) // 1000)) * 1000, _MOST_TICKS)
+    ticks = min(1000 * math.ceil(max(_TIME_CONSTANTS / steps.min(), counts.max()) / 1000), _MOST_TICKS)
     skipped = np.array([records.skipped[name] for name in network.ids])
     tests = np.zeros((network.size, size + 1, size + 1))
     for own, (_, held) in zip(tests, parts, strict=True):

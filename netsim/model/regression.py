@@ -68,9 +68,8 @@ def _related(
         shifts = rng.uniform(-1, 1, network.size)
     agents = np.arange(network.size)
     factor = sparse.csr_array((task.prior_variance**0.5 * scales, (agents, network.components)))
-    return constraints.related(network, sizes[0], scales, shifts), prior.from_factor(
-        shifts.repeat(sizes), factor, agents
-    )
+    belief = prior.from_factor(shifts.repeat(sizes), factor, agents)
+    return constraints.related(network, sizes[0], scales, shifts), belief
 
 
 def _own_prior(
@@ -109,9 +108,10 @@ def _mean(given: Any, network: Network, sizes: Array) -> Array:
 
 
 def _obeys(space: NullSpace, x: Array, offset: Array | float, key: str) -> None:
-    for row in space.broken_rows(x, offset, 1e-4):
+    if len(broken := space.broken_rows(x, offset, 1e-4)):
+        number = space.numbers[broken[0]] + 1
         raise InputError(
-            f"{key} breaks constraint {space.numbers[row] + 1} (counting from 1; a relation has one for each link). "
+            f"{key} breaks constraint {number} (counting from 1; a relation has one for each link). "
             "Every task that it can draw must obey the constraints; correct it, or leave it out."
         )
 

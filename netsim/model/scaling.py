@@ -43,5 +43,5 @@ def fit_scaling(rows: Array, features: list[str]) -> Scaling:
             mixing = np.column_stack([mixing, column / length])
         else:
             dropped.append(name)
-    notes = [f"Left out features that are constant, or follow from the others: {listing(dropped)}."] * bool(dropped)
+    notes = [f"Left out features that are constant, or follow from the others: {listing(dropped)}."] if dropped else []
     return Scaling(means, mixing / spreads[:-1, None], float(spreads[-1]), notes)

@@ -85,7 +85,7 @@ def build(scenario: Scenario, task: Table) -> Model:
         agree,
         belief,
         data.assemble(data.METERS, steps, noises, meters),
-        notes=[f"Cells of 0 are taken to be public, and have no relative error: {listing(zeros)}."] * bool(zeros),
+        notes=[f"Cells of 0 are taken to be public, and have no relative error: {listing(zeros)}."] if zeros else [],
         power_unit=scale**2,
         cells=cells,
         rows=rows,

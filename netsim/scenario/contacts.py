@@ -101,8 +101,9 @@ def read_groups(path: Path) -> dict[str, str]:
 
 def _table_edges(table: Table, columns: Sequence[str] | None, directed: bool, notes: list[str]) -> pd.DataFrame:
     roles = list(columns) if columns else _roles(table, notes)
-    for role in set(roles) - {*_NAMES, "skip"}:
-        raise InputError(f"--columns has {role!r}. {suggest(role, [*_NAMES, 'skip'])}")
+    for role in roles:
+        if role not in (*_NAMES, "skip"):
+            raise InputError(f"--columns has {role!r}. {suggest(role, [*_NAMES, 'skip'])}")
     if len(roles) != table.width or roles.count("node") != 2 or max(map(roles.count, ("time", "layer"))) > 1:
         raise InputError(
             f"the columns are {listing(roles if columns else table.names or roles)}; expected two of the table's "

@@ -200,8 +200,10 @@ class PrivateMean(Kind):
             raise InputError(f"has bounds = {self.bounds}; put the smaller number first")
         if self.files and not (self.column and "bounds" in self.model_fields_set):
             raise InputError("has files, which need a column, and bounds that are chosen without looking at them")
-        for key in sorted(given & (drawn if self.files else own)):
-            raise InputError(f"has {key}, which goes only {'without' if self.files else 'with'} files; remove it")
+        if misplaced := given & (drawn if self.files else own):
+            raise InputError(
+                f"has {min(misplaced)}, which goes only {'without' if self.files else 'with'} files; remove it"
+            )
         return self
 
 

@@ -80,7 +80,7 @@ def _stability(protocol: Protocol, loop: Loop) -> dict[str, Any]:
     least, square = float(loop.unlearnt > 0), loop.square_radius
     agents = [protocol.model.network.ids[k] for k in loop.unlearnt_agents()]
     never = f"{loop.unlearnt} direction{'s' * (loop.unlearnt > 1)} never learnt, at agents {listing(agents)}"
-    reasons = [why_unsettled(loop), never * bool(loop.unlearnt)]
+    reasons = [why_unsettled(loop), never if loop.unlearnt else None]
     return {
         "stable": loop.stable,
         "reason": "; ".join(filter(None, reasons)) or "both spectral radii are below 1",

@@ -80,8 +80,8 @@ def _ladders(point: Point, unstable: list[str]) -> Iterator[list[Changes]]:
     load = float((steps * traces).max())
     smaller = [stepped(2 / max(load, 4) / 2**n) for n in range(6)]
     larger = [stepped(2**n) for n in range(1, 16) if 2**n * load < 2]
-    waits = [{"clock.wait": delay}] * (delay > model.scenario.clock.wait)
-    softer = [relaxed(min(1 / (1 + lag), 0.5) / 2**n) for n in range(8)] * bool(cooperating)
+    waits = [{"clock.wait": delay}] if delay > model.scenario.clock.wait else []
+    softer = [relaxed(min(1 / (1 + lag), 0.5) / 2**n) for n in range(8)] if cooperating else []
     yield from (smaller, waits, softer) if load > 0.5 else (waits, softer, larger, smaller)
     for other in islice([*waits, *softer[::2]], 5):
         yield [other | step for step in smaller]

@@ -1,7 +1,6 @@
 """The figures of a run from theory, with no sampling."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -65,15 +64,17 @@ def add_exact(point: Point, outcomes: list[Outcome], among: int) -> None:
 
 def exact(protocol: Protocol, timing: Timing, budget: float = np.inf) -> Outcome:
     """Return one experiment's exact figures, or raise NoTheory. What needs more work than `budget` is left out."""
-    theory = _THEORIES.get(protocol.model.scenario.task.kind, _learning)
+    theory = {"average": _averaging, "private_mean": _private_mean}.get(protocol.model.scenario.task.kind, _learning)
     return theory(build_plan(protocol, timing, attacks=False), budget)
 
 
 def _averaging(plan: Plan, budget: float) -> Outcome:
     errors, figures = exact_average(plan, budget)
     figures = figures.assign(_accuracy(plan, errors)).assign(privacy_index_se=0 * figures["privacy_index"])
-    notes = ["What taps and coalitions learn of an average is not predicted. Use `netsim run`."]
-    return conclude(plan, figures, plan.protocol.notes + notes * bool(plan.model.scenario.eavesdropper), [])
+    notes = list(plan.protocol.notes)
+    if plan.model.scenario.eavesdropper:
+        notes.append("What taps and coalitions learn of an average is not predicted. Use `netsim run`.")
+    return conclude(plan, figures, notes, [])
 
 
 def _private_mean(plan: Plan, budget: float) -> Outcome:
@@ -118,10 +119,6 @@ def _steady_state(own: Curves, heard: Curves) -> dict[str, Any]:
         "steady_state_privacy_error": sum(inferred) if inferred else np.nan,
         "steady_state_privacy_left": ("attack", [min(left, default=np.nan), np.nan]),
     }
-
-
-# By task.kind. Every other kind learns from data.
-_THEORIES: dict[str, Callable[[Plan, float], Outcome]] = {"average": _averaging, "private_mean": _private_mean}
 
 
 def _accuracy(plan: Plan, errors: np.ndarray) -> xr.Dataset:

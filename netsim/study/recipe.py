@@ -48,7 +48,7 @@ def recipe(scenario: Scenario) -> dict[str, Any]:
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
     """Say what has changed from one recipe to another, other than more runs."""
-    found = [f"runs was {old['runs']} and is now only {new['runs']}"] * (new["runs"] < old["runs"])
+    found = [f"runs was {old['runs']} and is now only {new['runs']}"] if new["runs"] < old["runs"] else []
     for key in old["keys"] | new["keys"]:
         if old["keys"].get(key) != new["keys"].get(key):
             was, now = (show(keys[key]) if key in keys else "not set" for keys in (old["keys"], new["keys"]))

@@ -103,12 +103,10 @@ def _judge(margin: float, error: float, proven: bool, attacker: str, facts: str)
     """An attack proves a leak, by three standard errors. Its failure proves nothing."""
     if _is_broken(margin, error):
         return "broken", f"broken against {attacker}: {facts}."
+    if math.isnan(margin) and proven:
+        return "safe", f"safe against {attacker}, by theory; not measured."
     if math.isnan(margin):
-        return (
-            ("safe", f"safe against {attacker}, by theory; not measured.")
-            if proven
-            else ("unknown", f"not measured against {attacker}.")
-        )
+        return "unknown", f"not measured against {attacker}."
     if proven:
         return "safe", f"safe against {attacker}, by theory: {facts}."
     return "held", f"held against {attacker} here, with no proof: {facts}."

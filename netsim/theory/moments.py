@@ -51,8 +51,8 @@ class Moments:
             noise = self.learn(adapt, scale)
             powers = sent[n % len(sent)] = self.powers(n, scale)
             heard = np.where(rounds.used & (rounds.lags <= n), sent[(n - rounds.lags) % len(sent), senders], np.inf)
-            if setting != (setting := powers.tobytes() + heard.tobytes()):
-                exchange = system.exchange(powers, heard)
+            if (wanted := powers.tobytes() + heard.tobytes()) != setting:
+                setting, exchange = wanted, system.exchange(powers, heard)
             yield Round(n, adapt, noise, powers, exchange)
             self.mean[exchange.rows] = exchange.matrix @ self.mean[exchange.columns] + exchange.shift
             project(exchange, self.covariance)

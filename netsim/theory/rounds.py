@@ -66,8 +66,9 @@ def lock_step(protocol: Protocol, timing: Timing) -> Rounds:
             event.agent is not None or (talks and event.links) for event in timing.script
         ),
     }
-    for reason in (reason for reason, applies in obstacles.items() if applies):
-        raise NoTheory(reason)
+    for reason, applies in obstacles.items():
+        if applies:
+            raise NoTheory(reason)
     period, stride = float(timing.clocks["whole"][0] + timing.clocks["fraction"][0]), float(timing.strides[0])
     arrives = talks & (qualities["loss"][:, 0] == 0) & (qualities["least"] < settings.end)
     delays = np.where(arrives, qualities["least"], np.inf)

@@ -83,7 +83,7 @@ class System:
             raise NoTheory(f"the tasks' {size:,} coordinates are past theory's limit of {COORDINATES:,}")
         root, link_sizes = _root(model), model.sizes[senders] * (rounds.noises > 0)
         self.depth = max(int(rounds.lags[rounds.used].max(initial=0)), past.messages)
-        sources = root.shape[1] * (model.truth is None), root.shape[1] * bool(protocol.mask_variance)
+        sources = root.shape[1] if model.truth is None else 0, root.shape[1] if protocol.mask_variance else 0
         bounds = offsets([*sources, size, self.depth * size, past.psi * size, past.link_noise * link_sizes.sum()])
         self.task, self.mask, self.error, self.sent, self.old_psi, self.old_noise = (
             slice(*ends) for ends in pairwise(bounds.tolist())

@@ -5,11 +5,10 @@ import shlex
 from typing import Any
 
 from rich import filesize
-from rich.console import Console
 from rich.table import Table
 
 from netsim.core.text import printable
-from netsim.ui.terminal import tell
+from netsim.ui.terminal import plain_console, tell
 from netsim.ui.wording import setting
 
 _WORDS = {True: "yes", False: "no", None: "unknown"}
@@ -21,7 +20,7 @@ def show_check(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(report, indent=1))
         return
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = plain_console()
     for point in report.get("points", [report]):
         if "set" in point:
             console.print(f"\nAt {printable(setting(point['set']))}")
@@ -36,7 +35,7 @@ def show_check(report: dict[str, Any], as_json: bool) -> None:
 def _network(network: dict[str, Any]) -> str:
     counts = ", ".join(f"{network[key]:,} {key[:-1] if network[key] == 1 else key}" for key in _COUNTS)
     degrees = " to ".join(f"{n:,}" for n in sorted({network["degree"]["least"], network["degree"]["most"]}))
-    isolated = f" Agents with none: {network['isolated']:,}." * bool(network["isolated"])
+    isolated = f" Agents with none: {network['isolated']:,}." if network["isolated"] else ""
     return f"Valid: {counts}. Neighbours of an agent: {degrees}.{isolated}"
 
 

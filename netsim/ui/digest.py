@@ -29,11 +29,14 @@ def digest(result: xr.Dataset, brief: bool = False) -> Digest:
     order = list(result.indexes["experiment"])
     cases.sort(key=lambda case: order.index(case.name))
     key = "Left: the share of the worst-off agent's variance that an attack leaves; 100% is no leak."
-    key += " Privacy is measured on a synthetic twin." * ("leakage_measured_on" in result)
+    if "leakage_measured_on" in result:
+        key += " Privacy is measured on a synthetic twin."
+    if result.attrs["engine"] != "theory":
+        key += " ± is one standard error, unless too small to show."
     return Digest(
         _headline(result),
         tables(cases, brief),
-        key + (" ± is one standard error, unless too small to show." if result.attrs["engine"] != "theory" else ""),
+        key,
         _verdicts(cases),
         [printable(warning) for warning in json.loads(result.attrs["warnings"])],
     )

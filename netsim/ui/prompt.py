@@ -163,7 +163,7 @@ class Prompt(cmd.Cmd):
         if command in ("tap", "cut", "restore") and len(given) == 1 and given[0] in sim.agents:
             choices = sim.agents[given[0]].neighbours
         elif command in ("show", "tap", "corrupt", "cut", "restore", "crash"):
-            extra = {"show": ["agents", "messages", *sim.eavesdroppers], "tap": ["all"] * (not given)}
+            extra = {"show": ["agents", "messages", *sim.eavesdroppers], "tap": [] if given else ["all"]}
             choices = [*extra.get(command, []), *sim.agents]
         elif command in ("recover", "remove"):
             choices = sim.crashed if command == "recover" else list(sim.eavesdroppers)
@@ -207,4 +207,6 @@ def _say(*things: object, file: Any = None) -> None:
 
 
 def _say_some(things: list[Any]) -> None:
-    _say(*things[:_LISTED], *[f"and {len(things) - _LISTED:,} more"] * (len(things) > _LISTED))
+    _say(*things[:_LISTED])
+    if len(things) > _LISTED:
+        _say(f"and {len(things) - _LISTED:,} more")

@@ -20,13 +20,14 @@ _ROWS = 60
 _STYLES = {"broken": "bold red", "safe": "bold blue", "warning": "bold yellow"}
 
 
-def _console(stderr: bool = False) -> Console:
+def plain_console(stderr: bool = False) -> Console:
+    """Return a console that takes no text for markup."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def tell(message: str) -> None:
     """Print a message beside the output, so that it never spoils JSON."""
-    _console(stderr=True).print(message, soft_wrap=True)
+    plain_console(stderr=True).print(message, soft_wrap=True)
 
 
 class Bar(Progress):
@@ -55,12 +56,14 @@ def show(result: xr.Dataset, as_json: bool) -> None:
     if as_json:
         print(json.dumps(summarise(result), indent=1))
         return
-    said, console = digest(result, brief=True), _console()
+    said, console = digest(result, brief=True), plain_console()
     console.print(said.headline)
     for table in said.tables:
         console.print(f"\n{table.title}" if table.title else "", style="bold")
         for number, columns in enumerate(_blocks(table, console.width)):
-            console.print(*[""] * (number > 0), _drawn(table, columns, console.width))
+            if number:
+                console.print()
+            console.print(_drawn(table, columns, console.width))
         if len(table.rows) > _ROWS:
             console.print(f"{len(table.rows) - _ROWS:,} more rows are in the report, and in what --json prints.")
         if table is said.tables[0]:
