@@ -12,5 +12,5 @@ def shared():
     """The folder of outside data files that may lie beside the checkout."""
     folder = Path(__file__).parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("no ../shared")
+        pytest.skip("no folder of outside data files")
     return folder
