@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from netsim.agents.protocols import PROTOCOLS  # from here, it holds every built-in one
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -14,3 +16,13 @@ def shared():
     if not folder.is_dir():
         pytest.skip("no folder of outside data files")
     return folder
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """Work in an empty folder, and forget afterwards the protocols that were registered."""
+    monkeypatch.chdir(tmp_path)
+    before = dict(PROTOCOLS)
+    yield
+    PROTOCOLS.clear()
+    PROTOCOLS.update(before)

@@ -11,23 +11,14 @@ import pytest
 from typer.testing import CliRunner
 
 import netsim
-from netsim.agents.protocols import PROTOCOLS  # from here, it holds every built-in one
 from netsim.ui.cli import app
 from netsim.ui.examples import bundled
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = re.compile(r"--cluster|netsim view|dask_jobqueue")  # these need a server, and have tests of their own
+pytestmark = pytest.mark.usefixtures("scratch")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-
-
-@pytest.fixture(autouse=True)
-def _scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    built_in = dict(PROTOCOLS)
-    yield
-    PROTOCOLS.clear()
-    PROTOCOLS.update(built_in)
 
 
 def command(*words, typed=""):

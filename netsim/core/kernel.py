@@ -27,9 +27,10 @@ llvmlite.binding.set_option("netsim", "--hoist-runtime-checks=false")
 
 def _cache_folder() -> Path:
     # Numba's cache misses edits to a callee in another file, so the folder is named after every kernel's source.
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    marks = (b"\n@kernel", b"\n@compiled", b"_kernel\n", b"(NamedTuple)")
-    digest = hashlib.sha256(b"".join(text for text in sources if any(mark in text for mark in marks))).hexdigest()
+    # Kernels also freeze the constants that they import, so every file of their folders counts.
+    folders = "core", "model", "bus", "agents", "eavesdropper", "engine"
+    files = sorted(file for folder in folders for file in (Path(__file__).parents[1] / folder).glob("*.py"))
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "netsim"
     return Path(root) / digest[:16]
 

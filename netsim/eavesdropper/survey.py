@@ -19,6 +19,12 @@ FEATURES = 1024  # of one attack
 _EVERY_TIME = ("privacy_error", "privacy_index", "one_message")  # the others are recorded at fewer times
 _SUMS = 4_000_000, 1_500_000  # for each group of runs, in those two tiers
 _PRODUCTS = 40_000_000
+_TITLES = {
+    "privacy_error": "privacy_error",
+    "privacy_index": "privacy_index",
+    "one_message": "privacy_left against one message",
+    "with_memory": "privacy_left with memory",
+}
 
 # At a recorded time, the first `probes` fill `rows` of the view, and the first `tiles` add the products of so many
 # `pairs` of rows to the sums from `first` on.
@@ -67,36 +73,25 @@ def occasional(records: int, most: int) -> Array:
 def build_survey(listeners: list[Listener], protocol: Protocol, timing: Timing) -> Survey:
     """Return the attacks of these listeners. A figure is dropped whole if any attack in it has too few runs."""
     survey, runs = Survey(listeners, View(protocol, timing)), protocol.model.scenario.runs
-    by_figure: dict[str, list[int]] = {}
-    for number in sorted(range(len(listeners)), key=lambda number: not is_frequent(listeners[number])):
-        listener = listeners[number]
-        by_figure.setdefault(
-            listener.eavesdropper.name if listener.eavesdropper else _TITLES[listener.figure], []
-        ).append(number)
+    by_figure: dict[tuple[str, str], list[int]] = {}
+    for number, listener in sorted(enumerate(listeners), key=lambda entry: not is_frequent(entry[1])):
+        title = listener.eavesdropper.name if listener.eavesdropper else _TITLES[listener.figure]
+        by_figure.setdefault((listener.figure, title), []).append(number)
     tiers = [(0, 0, 0)] * 2  # the attacks, probes and rows up to the end of each
-    for title, numbers in by_figure.items():
+    for (_, title), numbers in by_figure.items():
         chosen = [(n, *choice) for n in numbers for choice in _choose(listeners[n], survey.view, runs)]
         used = max(sum(map(survey.view.size, sources)) for _, _, sources in chosen)
         offered = max(sum(map(survey.view.size, listeners[n].sources)) for n in numbers)
         survey.notes += _shortage(title, runs, used, offered)
-        for number, places, sources in chosen * (runs >= NEEDED * used):
-            listener = listeners[number]
-            if sources:
+        for number, places, sources in chosen:
+            if sources and runs >= NEEDED * used:
                 features = [row for source in sources for row in survey.view.features(source)]
-                secrets = [survey.view.secret(listener, listener.targets[place]) for place in places]
+                secrets = [survey.view.secret(listeners[number], listeners[number].targets[place]) for place in places]
                 survey.attacks.append(Attack(number, places, features, secrets))
         extent = len(survey.attacks), len(survey.view.probes), survey.view.rows
         tiers = [extent if is_frequent(listeners[numbers[0]]) else tiers[0], extent]
     _plan_sums(survey, tiers, len(timing.records))
     return survey
-
-
-_TITLES = {
-    "privacy_error": "privacy_error",
-    "privacy_index": "privacy_index",
-    "one_message": "privacy_left against one message",
-    "with_memory": "privacy_left with memory",
-}
 
 
 def _choose(listener: Listener, view: View, runs: int) -> list[tuple[list[int], tuple[Source, ...]]]:
@@ -110,7 +105,9 @@ def _choose(listener: Listener, view: View, runs: int) -> list[tuple[list[int], 
     choices: dict[tuple[Source, ...], list[int]] = {}
     for place, target in enumerate(listener.targets):
         # A lone insider's own ψ and mask always count: what it hears tells most beside them.
-        order = chain(listener.insiders[: len(listener.insiders) == 1], listener.model.network.nearest([target]))
+        order = chain(
+            listener.insiders if len(listener.insiders) == 1 else (), listener.model.network.nearest([target])
+        )
         chosen: dict[int, list[Source]] = {}
         for k in islice((k for k in order if k in by_agent), len(by_agent) + 1):
             size = sum(view.size(source) for sources in (chosen | {k: by_agent[k]}).values() for source in sources)

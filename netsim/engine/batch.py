@@ -120,8 +120,8 @@ def _figures(world: World, curves: Array, w: Array, tasks: Array, targets: Array
     plan, model, protocol = world.plan, world.plan.model, world.plan.protocol
     errors = np.add.reduceat((targets - protocol.shrink * w) ** 2, model.starts[:-1])
     figures = {"msd": curves[:, record.MSD] * (model.network.size / model.learners), "agent_msd": errors}
-    if (start := model.scenario.steady_from) is not None:
-        figures["steady_msd"] = figures["msd"][plan.timing.records >= plan.timing.base.units(start)].mean(axis=0)
+    if plan.timing.steady is not None:
+        figures["steady_msd"] = figures["msd"][plan.timing.steady].mean(axis=0)
     if protocol.noise == "adaptive":
         figures |= {"noise_power": curves[:, record.NOISE_POWER], "silent_share": curves[:, record.SILENT]}
     if isinstance(model, Averaging) and protocol.agent.family != "push_sum":

@@ -16,7 +16,8 @@ from netsim.model.network import Network
 from netsim.scenario.schema import Scenario
 from netsim.study.cure import find_cure, loop_of
 from netsim.study.jobs import trials
-from netsim.study.points import Point, merged, title
+from netsim.study.points import Point, title
+from netsim.study.result import merged
 from netsim.theory.assumptions import assumptions
 from netsim.theory.rounds import NoTheory
 from netsim.theory.stability import Loop, surely_stable, why_unsettled

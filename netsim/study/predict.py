@@ -17,7 +17,8 @@ from netsim.scenario.schema import Scenario
 from netsim.study.averages import exact_average
 from netsim.study.leakage import Leakage
 from netsim.study.outcome import Outcome, conclude, describe
-from netsim.study.points import Point, blame, gather, points
+from netsim.study.points import Point, blame, points
+from netsim.study.result import gather
 from netsim.theory.curves import Curves
 from netsim.theory.rates import squared_error
 from netsim.theory.rounds import NoTheory, lock_step

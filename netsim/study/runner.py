@@ -26,9 +26,10 @@ from netsim.study.cluster import Cluster
 from netsim.study.forecast import forecast
 from netsim.study.jobs import Job, Trial, trials
 from netsim.study.outcome import Outcome, outcome
-from netsim.study.points import Point, gather, points, title
+from netsim.study.points import Point, points, title
 from netsim.study.predict import add_exact
 from netsim.study.recipe import recipe
+from netsim.study.result import gather
 from netsim.study.workers import Advance, Threads, Workers, cores
 
 ENGINES = ("auto", "simpy", "compiled")
@@ -72,10 +73,8 @@ def run(
         announcing(progress),
         ExitStack() as stack,
     ):
-        # All points are checked first. A sweep's are then built again one by one, rather than all held in memory.
-        study: Iterable[Trial] = trials(scenario, engine) if scenario.sweep else list(trials(scenario, engine))
-        total, kinds = _size_up(study)
-        study = trials(scenario, engine) if scenario.sweep else study
+        study = _study(scenario, engine)
+        total, kinds = _size_up(study())  # this checks every point before any runs
         store = None
         if checkpoints is not None:
             stack.enter_context(locked(Path(checkpoints)))
@@ -83,7 +82,7 @@ def run(
         for kind in kinds:
             _warm_up(*kind)
         if any(name == "simpy" for name, _ in kinds):
-            for warning in forecast(trials(scenario, engine) if scenario.sweep else study):
+            for warning in forecast(study()):
                 progress.say(warning)
         engines, start = sorted({name for name, _ in kinds}), time.perf_counter()
 
@@ -96,10 +95,15 @@ def run(
         execution = _Execution(
             stack.enter_context(closing(pool)), store, advance, math.prod(map(len, scenario.sweep.values()))
         )
-        result = gather(scenario, execution.results(study), engine=" and ".join(engines))
+        result = gather(scenario, execution.results(study()), engine=" and ".join(engines))
     for why, names in execution.redone.items():
         progress.say(f"Ran {listing(names, 4)} again from the start: {why}.")
     return result.assign_attrs(seconds=execution.ended - start)
+
+
+def _study(scenario: Scenario, engine: str) -> Callable[[], Iterable[Trial]]:
+    """Return a function that gives every trial. A sweep's are built anew each time, rather than all held in memory."""
+    return partial(trials, scenario, engine) if scenario.sweep else list(trials(scenario, engine)).copy
 
 
 def _size_up(study: Iterable[Trial]) -> tuple[int, set[tuple[str, bool]]]:
@@ -126,9 +130,9 @@ class _Execution:
         for step in self._steps(study):
             waiting.append(step)
             while len(waiting) > 2 * self.pool.size + 1:
-                yield from filter(None, [waiting.popleft()()])
-        while waiting:
-            yield from filter(None, [waiting.popleft()()])
+                if finished := waiting.popleft()():
+                    yield finished
+        yield from filter(None, (step() for step in waiting))
 
     def _steps(self, study: Iterable[Trial]) -> Iterator[Callable[[], Any]]:
         """Start one batch after another, and yield what is to be done when its turn comes."""

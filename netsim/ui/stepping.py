@@ -17,12 +17,11 @@ from netsim.scenario.experiments import Eavesdropper
 from netsim.scenario.schema import Scenario
 from netsim.study.runner import announcing
 from netsim.ui.options import PICTURES
+from netsim.ui.palette import COLOURS
 from netsim.ui.terminal import Bar, tell
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999"]  # Okabe and Ito's
 
 
 def start(scenario: Scenario, experiment: str | None, companions: int | None) -> Simulation:

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from netsim.core.text import printable
 from netsim.scenario.explain import show
 from netsim.study.summary import ranking
 from netsim.study.verdicts import each_eavesdropper, worst_target
-from netsim.ui.wording import number, printable, short_key, title, unit, users_unit
+from netsim.ui.wording import number, short_key, title, unit, users_unit
 
 _LABELS, _CASES, _RANKS = 12, 6, 5  # that are shown of figures with labels, and of one ranking
-_FIRST = ["msd", "learning_error", "privacy_error", "privacy_index", "promised", "privacy_left"]
-_FIRST[:0] = ["test_error", "flow_error", "demand_error", "gain", "test_error_by_agent"]
+_FIRST = ["test_error", "flow_error", "demand_error", "gain", "test_error_by_agent"]
+_FIRST += ["msd", "learning_error", "privacy_error", "privacy_index", "promised", "privacy_left"]
 _LONG = {"coefficients", "flow_error_by_link", "demand_error_by_agent"}  # for the report, and not the terminal
 # Variables that have a place of their own below or in a figure, or are no measurements.
 _APART = {"final_time", "diverged_at", "agent_steps", "agent_msd", "agent_left", "margin", "messages", "learnt"}

@@ -2,16 +2,11 @@ import networkx as nx
 import pytest
 
 import netsim
-from netsim.agents.protocols import PROTOCOLS  # from here, it holds every built-in one
 
 
 @pytest.fixture(autouse=True)
-def _own_folder_and_protocols(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    before = dict(PROTOCOLS)
-    yield
-    PROTOCOLS.clear()
-    PROTOCOLS.update(before)
+def _in_scratch(scratch):
+    """Every test here may save files and register protocols."""
 
 
 @pytest.fixture

@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from netsim.core.text import printable
 from netsim.theory import obfuscation
 from netsim.ui.figures.series import lines, swept
 from netsim.ui.figures.sheet import Chart, Legend
-from netsim.ui.wording import printable
+from netsim.ui.palette import COLOURS
 
 _MULTIPLES = 1.1, 1.25, 1.5  # of τ_min. The paper names only the first, and its last panel is τ → ∞
 _CURVES = {
@@ -79,7 +80,7 @@ def rates(result: xr.Dataset, x: str) -> Chart | None:
 
 def _beside(final: xr.Dataset, name: str, reference: str, ax: Axes, legend: Legend, **settings: Any) -> None:
     rows = np.arange(final.sizes["experiment"])
-    legend["Measured"] = {"color": "#0072B2", "marker": "o", "linestyle": ""}
+    legend["Measured"] = {"color": COLOURS[0], "marker": "o", "linestyle": ""}
     ax.errorbar(final[name], rows, xerr=final[f"{name}_se"], **legend["Measured"])
     if reference in final:
         legend["Formula or bound"] = {"color": "0.1", "marker": "|", "markersize": 11, "linestyle": ""}

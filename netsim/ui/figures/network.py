@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from netsim.core.text import printable
 from netsim.ui.figures.series import Line, left_out, lines
 from netsim.ui.figures.sheet import Chart, Legend, Panel
 from netsim.ui.layout import positions
-from netsim.ui.wording import printable
 
 _PANELS, _NAMED = 6, 30
 _AGENTS, _LINKS = 5_000, 10_000  # that are drawn
@@ -95,7 +95,10 @@ def _map(line: Line, places: Any, pairs: Any, leaks: Any, ids: list[str]) -> Pan
             ax.annotate(name, place, (0, 0 if inside else 9), textcoords="offset points", color=colour, **_LABEL)
         for share in (0.0, 0.25, 0.5, 0.75, 1.0) if len(known) else []:
             style = {"marker": "o", "markersize": 8, "markeredgecolor": "0.25", "markeredgewidth": 0.4}
-            legend[f"{share:.0%}" + " leaks" * (share == 1)] = style | {"color": _COLOURS(share), "linestyle": "none"}
+            legend["100% leaks" if share == 1 else f"{share:.0%}"] = style | {
+                "color": _COLOURS(share),
+                "linestyle": "none",
+            }
         heading = "\n".join(textwrap.wrap(printable(line.label, 70), 38))
         ax.set_title(heading, fontsize=9 if len(heading) < 28 else 7, pad=5)
         ax.margins(0.1 if ids else 0.04)

@@ -7,9 +7,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullLocator
 
+from netsim.core.text import printable
 from netsim.ui.figures.series import at_end, lines, pick, scaled, swept
 from netsim.ui.figures.sheet import Legend, Panel
-from netsim.ui.wording import RATIOS, printable, title, unit, users_unit
+from netsim.ui.wording import RATIOS, title, unit, users_unit
 
 LABELS = 16
 _POINTS = 600  # of a curve: more than a panel has pixels
@@ -138,7 +139,7 @@ def _categories(ax: Axes, labels: list[Any]) -> None:
 
 
 def _finish(ax: Axes, result: xr.Dataset, name: str, heading: str, legend: Legend, extras: Legend) -> None:
-    steady = ", steady" * name.startswith("steady_")
+    steady = ", steady" if name.startswith("steady_") else ""
     measure = unit(name) or users_unit(name, result)
     ax.set_ylabel(title(name) + steady + (f" ({measure})" if measure else ""))
     ax.set_title(printable(heading, 48), fontsize=9 if len(heading) < 38 else 7.5)

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from netsim.ui.palette import COLOURS
 from netsim.ui.wording import setting, unit
 
-# Okabe and Ito's colours, which the colour-blind can tell apart. Markers say the same again.
-_COLOURS = ["#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#777777"]
-_MARKERS = "os^DvPX<>p"
+_MARKERS = "os^DvPX<>p"  # they say what the colours do
 _DASHES = ["-", "--", "-.", ":"]
 LINES = 12
 
@@ -42,10 +41,10 @@ def lines(result: xr.Dataset, x: str = "time", most: int = LINES) -> list[Line]:
     shown = [np.linspace(len(sweep[key]) - 1, 0, count).round().astype(int)[::-1] for key, count in counts.items()]
     points = [dict(zip(sweep, places, strict=True)) for places in product(*shown)]
     # With a few points, the dashes tell them apart, and the legend need not list every combination.
-    crossed, found = 1 < len(names) <= len(_COLOURS) and 1 < len(points) <= len(_DASHES), list[Line]()
+    crossed, found = 1 < len(names) <= len(COLOURS) and 1 < len(points) <= len(_DASHES), list[Line]()
     for (number, name), (variant, point) in product(enumerate(names), enumerate(points)):
         where = setting({key: sweep[key][place] for key, place in point.items()})
-        label = ", ".join([name] * (len(names) > 1 or not where) + [where] * bool(where))
+        label = f"{name}, {where}" if where and len(names) > 1 else where or name
         style = _style(len(found))
         legend = {label: style}
         if crossed:
@@ -56,9 +55,9 @@ def lines(result: xr.Dataset, x: str = "time", most: int = LINES) -> list[Line]:
 
 
 def _style(number: int) -> dict[str, Any]:
-    turn, colour = divmod(number, len(_COLOURS))
+    turn, colour = divmod(number, len(COLOURS))
     marker, dashes = _MARKERS[number % len(_MARKERS)], _DASHES[turn % len(_DASHES)]
-    return {"color": _COLOURS[colour], "marker": marker, "linestyle": dashes}
+    return {"color": COLOURS[colour], "marker": marker, "linestyle": dashes}
 
 
 def left_out(result: xr.Dataset, x: str = "time", most: int = LINES) -> str:

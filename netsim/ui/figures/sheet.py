@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rich.cells import cell_len
 
-from netsim.ui.wording import printable
+from netsim.core.text import printable
 
 # Each entry's label, and the style of its line. Spaces after a label put it later, and keep it apart from users' names.
 Legend = dict[str, dict[str, Any]]

@@ -9,7 +9,7 @@ from netsim.engine.attackers import Attacker
 from netsim.engine.simulation import Simulation
 from netsim.scenario import limits
 from netsim.ui.layout import positions
-from netsim.ui.stepping import COLOURS
+from netsim.ui.palette import COLOURS
 from netsim.ui.view.player import Player
 
 AGENTS, LINKS = 3000, 12_000  # that a browser can still redraw

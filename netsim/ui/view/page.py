@@ -12,6 +12,7 @@ from nicegui import ui
 
 from netsim.engine.attackers import Attacker
 from netsim.ui import stepping
+from netsim.ui.palette import COLOURS
 from netsim.ui.view import frames
 from netsim.ui.view.player import Player
 
@@ -38,7 +39,7 @@ class Page:
         self._drawn = self._filled = -1
         self._filled_at, self._labels, self._sliding = 0.0, ["unset"], False
         ui.add_css(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
-        ui.colors(primary=stepping.COLOURS[0])
+        ui.colors(primary=COLOURS[0])
         self._controls()
         with ui.element().classes("columns"):
             with ui.element().classes("side"):

@@ -1,0 +1,87 @@
+"""One dataset for all experiments at all points, with the recipe that made it."""
+
+import json
+from collections.abc import Iterable
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from netsim.model.network import Network
+from netsim.scenario.files import dumps
+from netsim.scenario.schema import Scenario
+from netsim.study.outcome import Outcome
+from netsim.study.points import Point, labels_of, title
+from netsim.study.stack import arrange, stack
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("netsim", "numpy", "scipy", "numba", "networkx", "simpy", "xarray")
+
+
+def gather(scenario: Scenario, results: Iterable[tuple[Point, list[Outcome]]], **facts: Any) -> xr.Dataset:
+    """Return the result of a study: its figures, its network, and the recipe that made it. No point is kept."""
+    parts: list[xr.Dataset] = []
+    warnings, common = [], None
+    for point, outcomes in results:
+        network = point.model.network
+        named = {protocol.experiment.name: own for protocol, own in zip(point.protocols, outcomes, strict=True)}
+        part = stack({name: outcome.figures for name, outcome in named.items()}, "experiment")
+        part.update({"agent": network.ids} | {f"network_{key}": size for key, size in network.summary().items()})
+        common = network if not parts or (common and _same(network, common)) else None
+        parts.append(part)
+        notes = merged([(name, outcome.notes) for name, outcome in named.items()])
+        warnings.append((title(point.changes), network.notes + point.model.notes + notes))
+    axes = {key: labels_of(values) for key, values in scenario.sweep.items()}
+    return (
+        (arrange(parts, axes) if axes else parts[0])
+        .assign(_drawing(common) if common else {})
+        .assign_attrs(
+            format_version=FORMAT_VERSION,
+            title=scenario.file.stem if scenario.file else "scenario",
+            scenario=dumps(scenario),
+            seed=str(scenario.seed),
+            runs=scenario.sweep.get("runs", scenario.runs),
+            sweep=json.dumps(scenario.sweep, default=str),
+            versions=json.dumps({name: _version(name) for name in _LIBRARIES}),
+            warnings=json.dumps(merged(warnings)),
+            **facts,
+        )
+    )
+
+
+def _same(one: Network, other: Network) -> bool:
+    return one.ids == other.ids and np.array_equal(one.pairs, other.pairs)
+
+
+def merged(notes: list[tuple[str, list[str]]]) -> list[str]:
+    """Return each note once, with whom it concerns in front unless it concerns all."""
+    owners: dict[str, list[str]] = {}
+    for name, own in notes:
+        for note in dict.fromkeys(own):
+            owners.setdefault(note, []).append(name)
+    general = {note for note, names in owners.items() if len(names) == len(notes) and not note.startswith("diverged")}
+    return [note if note in general else f"{_some(names)}: {note}" for note, names in owners.items()]
+
+
+def _some(names: list[str]) -> str:
+    return "; ".join(names[:6]) + (f"; and {len(names) - 6:,} more" if len(names) > 6 else "")
+
+
+def _drawing(network: Network) -> dict[str, Any]:
+    found: dict[str, Any] = {"link_ends": (("edge", "end"), network.pairs)}
+    if network.positions:
+        found["position"] = (
+            ("agent", "axis"),
+            [network.positions.get(k, (np.nan, np.nan)) for k in range(network.size)],
+        )
+    if network.names:
+        found["agent_name"] = ("agent", [network.names.get(k, "") for k in range(network.size)])
+    return found
+
+
+def _version(name: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:  # netsim itself, run from its source folder
+        return "unknown"
