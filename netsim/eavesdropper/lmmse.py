@@ -11,6 +11,8 @@ import numpy as np
 from netsim.core.kernel import Array, compiled, fma, kernel, offsets
 from netsim.eavesdropper.survey import Survey
 
+GROUPS = 8
+
 
 class Errors(NamedTuple):
     """A listener's mean-square errors, by (time, group, target); NaN at times when it was not scored."""
@@ -21,7 +23,11 @@ class Errors(NamedTuple):
 
 def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> list[Errors]:
     """Return each listener's errors from the groups' sums and numbers of runs. `scales` multiply the prior."""
-    times, stacked = len(survey.moments), np.stack(sums)
+    # As a tuple they need no copying, and as one of a fixed length no second compiling.
+    times, padded = (
+        len(survey.moments),
+        tuple(np.require(sums[g % len(sums)], float, ["C", "W"]) for g in range(GROUPS)),
+    )
     found = [np.full((2, times, len(runs), len(listener.targets)), np.nan) for listener in survey.listeners]
     for listener, result in zip(survey.listeners, found, strict=True):
         if not listener.sources:
@@ -30,25 +36,27 @@ def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> lis
     for attack, places in zip(survey.attacks, survey.places, strict=True):
         when, bounds = np.flatnonzero(pairs > places.max()), offsets([len(rows) for rows in attack.secrets])
         variances = scales[when, None] * survey.listeners[attack.listener].variances[attack.places]
-        result = _cross_fit(stacked, firsts[when], places, len(attack.features) + 1, bounds, variances)
+        result = _cross_fit(padded, len(sums), firsts[when], places, len(attack.features) + 1, bounds, variances)
         found[attack.listener].transpose(1, 3, 0, 2)[when[:, None], attack.places] = result
     return [Errors(*result) for result in found]
 
 
 @compiled
-def _cross_fit(sums: Array, firsts: Array, places: Array, size: int, bounds: Array, variances: Array) -> Array:
+def _cross_fit(
+    sums: tuple[Array, ...], groups: int, firsts: Array, places: Array, size: int, bounds: Array, variances: Array
+) -> Array:
     """Return (time, target, fitted | scored, group).
 
     `places` has the products of the `size` features, the constant first, with each feature and then with each row of
     the secrets; and last the squares of those rows. The systems of all groups at a few times are solved side by side.
     """
-    groups, squares, together = len(sums), (size + bounds[-1]) * size, 4 if size < 100 else 2
+    squares, together = (size + bounds[-1]) * size, 4 if size < 100 else 2
     result, lanes = np.empty((len(firsts), len(bounds) - 1, 2, groups)), together * groups
     own, rest = np.empty((len(places), lanes)), np.empty((len(places), lanes))
     coefficients, rank, scratch = np.empty((size, lanes)), np.empty(lanes), np.empty(lanes)
     for start in range(0, len(firsts), together):
         for n in range(together):
-            _split(sums, firsts[min(start + n, len(firsts) - 1)], places, own, rest, n * groups)
+            _split(sums, groups, firsts[min(start + n, len(firsts) - 1)], places, own, rest, n * groups)
         fitting = rest[0].copy()
         _eliminate(rest, size, bounds[-1], rank, scratch)
         for target in range(len(bounds) - 1):
@@ -73,14 +81,17 @@ def _cross_fit(sums: Array, firsts: Array, places: Array, size: int, bounds: Arr
 
 
 @kernel
-def _split(sums: Array, first: int, places: Array, own: Array, rest: Array, lane: int) -> None:
+def _split(sums: tuple[Array, ...], groups: int, first: int, places: Array, own: Array, rest: Array, lane: int) -> None:
     """Copy each group's sums, and those of all the other groups, into the lanes from `lane` on."""
+    for g in range(groups):
+        column = sums[g][first:]
+        for p in range(len(places)):
+            own[p, lane + g] = column[np.uint64(places[p])]
     for p in range(len(places)):
         mine, others, total = own[p, lane:], rest[p, lane:], 0.0
-        for g in range(len(sums)):
-            mine[g] = sums[g, np.uint64(first + places[p])]
+        for g in range(groups):
             total += mine[g]
-        for g in range(len(sums)):
+        for g in range(groups):
             others[g] = total - mine[g]
 
 

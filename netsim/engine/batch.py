@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from netsim.core.kernel import Array, aligned
+from netsim.eavesdropper.lmmse import GROUPS
 from netsim.engine import record
 from netsim.engine.compiled import CompiledEngine
-from netsim.engine.plan import GROUPS, Plan
+from netsim.engine.plan import Plan
 from netsim.engine.processes import SimPyEngine
 from netsim.engine.tally import Divergence, Tally
 from netsim.engine.world import World

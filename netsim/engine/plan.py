@@ -13,6 +13,7 @@ from netsim.core.errors import InputError
 from netsim.core.kernel import Array
 from netsim.eavesdropper.communities import observers
 from netsim.eavesdropper.listeners import listeners
+from netsim.eavesdropper.lmmse import GROUPS
 from netsim.eavesdropper.survey import Survey, build_survey
 from netsim.model import data
 from netsim.model.base import Model
@@ -21,8 +22,6 @@ from netsim.theory.moments import design_powers
 from netsim.theory.rates import may_be_late
 from netsim.theory.rounds import NoTheory, lock_step
 from netsim.theory.system import System
-
-GROUPS = 8
 
 
 @dataclass(frozen=True, eq=False)

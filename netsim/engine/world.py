@@ -11,8 +11,9 @@ from netsim.bus import mail
 from netsim.bus.script import Scripted
 from netsim.bus.state import Bus
 from netsim.core.kernel import Array, Pinned, aligned, compiled, pin, table
+from netsim.eavesdropper.lmmse import GROUPS
 from netsim.eavesdropper.taps import Taps, forget
-from netsim.engine.plan import GROUPS, Plan
+from netsim.engine.plan import Plan
 from netsim.engine.record import CURSOR, SEGMENT, Recorder
 
 _SHELF_BYTES = 32e6

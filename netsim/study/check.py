@@ -9,8 +9,9 @@ import numpy as np
 
 from netsim.agents.protocols import Protocol
 from netsim.core.errors import listing
+from netsim.eavesdropper.lmmse import GROUPS
 from netsim.engine.batch import bytes_per_run
-from netsim.engine.plan import GROUPS, Plan
+from netsim.engine.plan import Plan
 from netsim.model import data
 from netsim.model.network import Network
 from netsim.scenario.schema import Scenario

@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from netsim.core.disk import replacing, write_whole, writing
 from netsim.core.errors import InputError
-from netsim.engine.plan import GROUPS
+from netsim.eavesdropper.lmmse import GROUPS
 from netsim.engine.tally import Divergence, Tally
 from netsim.study.jobs import Job, Trial
 from netsim.study.outcome import Outcome

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from netsim.eavesdropper import lmmse
+from netsim.eavesdropper.lmmse import GROUPS
 from netsim.eavesdropper.neighbours import best_test
-from netsim.engine.plan import GROUPS, Plan
+from netsim.engine.plan import Plan
 from netsim.engine.tally import Divergence, Tally
 from netsim.model.average import Averaging
 from netsim.study.averages import drift_notes

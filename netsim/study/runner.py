@@ -16,7 +16,6 @@ from numba.core import event
 from threadpoolctl import threadpool_limits
 
 from netsim.core.errors import InputError, listing, suggest
-from netsim.eavesdropper import lmmse
 from netsim.engine.batch import Batch, batches, run_batch
 from netsim.engine.plan import build_plan
 from netsim.engine.tally import Tally
@@ -195,11 +194,11 @@ class _Announcer(event.Listener):
 
 @cache
 def _warm_up(engine: str, one_at_a_time: bool) -> None:
-    """Compile or load what a run will call, so that its time is not counted."""
+    """Compile or import what a run will call, so that its time is not counted."""
     clock = {"kind": "poisson" if one_at_a_time else "periodic"}
     (point,) = points(Scenario(runs=40, duration=1, network={"edges": [[0, 1]]}, task={"dimension": 1}, clock=clock))
     plan = build_plan(point.protocols[0], point.timing)
     tally = Tally()
     for batch in batches(plan, engine, np.arange(4)):
         tally.add(run_batch(plan, batch))
-    lmmse.errors(plan.survey, tally.column("products"), tally.runs, plan.timing.scales())
+    outcome(plan, tally, plan, tally, engine)
