@@ -4,11 +4,12 @@ Runs are in groups. Each group is scored with the coefficients that were fitted 
 """
 
 import math
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from netsim.core.kernel import Array, compiled, fma, kernel, offsets
+from netsim.core.kernel import Array, compiled, fma, kernel
 from netsim.eavesdropper.survey import Survey
 
 GROUPS = 8
@@ -24,17 +25,14 @@ class Errors(NamedTuple):
 def errors(survey: Survey, sums: list[Array], runs: Array, scales: Array) -> list[Errors]:
     """Return each listener's errors from the groups' sums and numbers of runs. `scales` multiply the prior."""
     # As a tuple they need no copying, and as one of a fixed length no second compiling.
-    times, padded = (
-        len(survey.moments),
-        tuple(np.require(sums[g % len(sums)], float, ["C", "W"]) for g in range(GROUPS)),
-    )
-    found = [np.full((2, times, len(runs), len(listener.targets)), np.nan) for listener in survey.listeners]
+    padded = tuple(np.require(sums[g % len(sums)], float, ["C", "W"]) for g in range(GROUPS))
+    found = [np.full((2, len(scales), len(runs), len(listener.targets)), np.nan) for listener in survey.listeners]
     for listener, result in zip(survey.listeners, found, strict=True):
         if not listener.sources:
             result[:] = scales[:, None, None] * listener.variances
     firsts, pairs = survey.moments["first"].copy(), survey.moments["pairs"].copy()
     for attack, places in zip(survey.attacks, survey.places, strict=True):
-        when, bounds = np.flatnonzero(pairs > places.max()), offsets([len(rows) for rows in attack.secrets])
+        (when,), bounds = (pairs > places.max()).nonzero(), np.array([0, *accumulate(map(len, attack.secrets))])
         variances = scales[when, None] * survey.listeners[attack.listener].variances[attack.places]
         result = _cross_fit(padded, len(sums), firsts[when], places, len(attack.features) + 1, bounds, variances)
         found[attack.listener].transpose(1, 3, 0, 2)[when[:, None], attack.places] = result

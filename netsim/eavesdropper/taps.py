@@ -17,7 +17,8 @@ from netsim.eavesdropper.listeners import HELD, OWN, PSI, RECEIVED, SENT, SENT_O
 
 NEWEST, EARLIER, CONSTANT, SECRET = range(10, 14)  # kinds of probe, beside HELD and PSI
 
-# A stream has 1 + `buckets` blocks in Taps.heard from `row` on, each `size` rows of values and one of weights.
+# A stream has 1 + `buckets` blocks in Taps.heard from `row` on, each `size` rows of values and one of weights,
+# of which only the first run's is kept unless σ² differs by run.
 # `last` is when its newest message arrived, and `rate` is how many to expect in a unit of time.
 STREAM = layout(
     start="i8",
@@ -89,13 +90,16 @@ def _hear(taps: Taps, stream: Record, message: Array, weighted: bool, now: int, 
     stream.bucket += stream.bucket < stream.buckets and stream.count >> stream.bucket > 0
     size, bucket = stream.size, stream.bucket
     newest, sums = taps.heard[stream.row :], taps.heard[stream.row + bucket * (size + 1) :]
-    for r in range(lanes):
+    for r in range(lanes if weighted else 1):
         weight = _precision(message[-1, r], stream.variance) if weighted else 1.0
         newest[size, r], sums[size, r] = weight, sums[size, r] + weight
     for i in range(size):
         for r in range(lanes):
-            value = newest[size, r] * message[i, r]
-            newest[i, r], sums[i, r] = value, sums[i, r] + value
+            newest[i, r] = message[i, r]
+        for r in range(lanes if weighted else 0):
+            newest[i, r] *= newest[size, r]
+        for r in range(lanes):
+            sums[i, r] += newest[i, r]
 
 
 @kernel
@@ -156,22 +160,28 @@ def _average(out: Array, blocks: Array, first: int, end: int, mean: Array, weigh
     """Write the mean of the messages in some blocks. Weighted by their σ², they are also shrunk towards the prior."""
     size = len(out)
     for i in range(size):
-        values, weights = blocks[first * (size + 1) + i], blocks[first * (size + 1) + size]
-        if end == first + 1:  # the usual case, in a loop that vectorises
-            for r in range(lanes):
-                out[i, r] = _shrunk(values[r], weights[r], mean[i], weighted)
-            continue
+        centre, values = mean[i], out[i]
         for r in range(lanes):
-            total = weight = 0.0
-            for block in range(first, end):
-                total += blocks[block * (size + 1) + i, r]
-                weight += blocks[block * (size + 1) + size, r]
-            out[i, r] = _shrunk(total, weight, mean[i], weighted)
+            values[r] = blocks[first * (size + 1) + i, r]
+        for block in range(first + 1, end):
+            for r in range(lanes):
+                values[r] += blocks[block * (size + 1) + i, r]
+        if weighted:
+            for r in range(lanes):
+                weight = _weight(blocks, first, end, size, r)
+                values[r] = (values[r] - weight * centre) / (weight + 1)
+        else:
+            heard = _weight(blocks, first, end, size, 0)
+            for r in range(lanes if heard else 0):
+                values[r] = values[r] * (1 / heard) - centre
 
 
 @kernel
-def _shrunk(total: float, weight: float, mean: float, weighted: bool) -> float:
-    return (total - weight * mean) / (weight + weighted) if weight else 0.0
+def _weight(blocks: Array, first: int, end: int, size: int, r: int) -> float:
+    total = 0.0
+    for block in range(first, end):
+        total += blocks[block * (size + 1) + size, r]
+    return total
 
 
 @kernel

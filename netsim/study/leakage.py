@@ -39,16 +39,14 @@ class Leakage:
         name = "privacy_index" if self.plan.model.scenario.task.kind == "average" else "privacy_error"
         average = sum((who.weight * own.scored[..., 0] for who, own in figures[name]), self._missing(figures[name]))
         found = self._over_time(name, average, (), self._cost(figures[name]))
-        lowest = np.stack([self._lowest(figures[attack]) for attack in ATTACKS], axis=-1)
+        lowest, by_agent = (
+            np.stack(parts, axis=-1) for parts in zip(*(self._built_in(figures[a]) for a in ATTACKS), strict=True)
+        )
         costs = np.array([self._cost(figures[attack]) for attack in ATTACKS])
         found |= self._over_time(
             "privacy_left", lowest, ("attack",), costs, self.plan.model.sizes.max(), len(figures["one_message"])
         )
-        by_agent = np.full((len(ATTACKS), len(self.ids)), np.nan)
-        for row, attack in zip(by_agent, ATTACKS, strict=True):
-            for who, own in figures[attack]:
-                row[who.targets[0]] = self._pool(self._shares(who, own)[1, -1:])[0].clip(max=1).item()
-        result = xr.Dataset(found | {"agent_left": (("attack", "agent"), by_agent)}, {"attack": ATTACKS})
+        result = xr.Dataset(found | {"agent_left": (("attack", "agent"), by_agent.T)}, {"attack": ATTACKS})
         if parts := {name: self._eavesdropper(scored) for name, scored in placed.items()} | (observed or {}):
             result.update(stack(parts, "eavesdropper"))
         return result
@@ -91,11 +89,14 @@ class Leakage:
             found |= {f"steady_{name}": (dims, mean[0]), f"steady_{name}_se": (dims, error[0])}
         return found
 
-    def _lowest(self, scored: Scored) -> Array:
-        """Return what is left of the worst-off agent, by (time, group)."""
+    def _built_in(self, scored: Scored) -> tuple[Array, Array]:
+        """Return what is left of the worst-off agent by (time, group), and of each agent in the end."""
+        by_agent = np.full(len(self.ids), np.nan)
         if not scored:
-            return self._missing(scored)
-        return _worst(*np.concatenate([self._shares(listener, own) for listener, own in scored], axis=-1))
+            return self._missing(scored), by_agent
+        shares = np.concatenate([self._shares(listener, own) for listener, own in scored], axis=-1)
+        by_agent[[listener.targets[0] for listener, _ in scored]] = self._pool(shares[1, -1:])[0][0].clip(max=1)
+        return _worst(*shares), by_agent
 
     def _eavesdropper(self, scored: Scored) -> xr.Dataset:
         """Return one eavesdropper's figures. If it tries each agent, a target's are those of its worst insider."""
