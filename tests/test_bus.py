@@ -105,4 +105,4 @@ def test_every_message_is_delivered_lost_or_in_flight():
 
 def test_a_link_adds_its_noise():
     sent, held = watch(pair(link={"noise_variance": 0.04}))
-    assert stats.kstest(held[:, 1] - sent[:, 2], "norm", (0, 0.2)).pvalue > 1e-3
+    assert stats.kstest((held[:, 1] - sent[:, 2]) / 0.2, "norm").pvalue > 1e-3
