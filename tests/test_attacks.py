@@ -118,3 +118,9 @@ def test_the_worst_of_equal_agents_is_unbiased_and_its_standard_error_is_honest(
     ]
     z = np.array([(final.privacy_left - final.privacy_left_exact) / final.privacy_left_se for final in finals])
     assert abs(z.mean()) < 0.5 and 0.7 < z.std() < 1.2
+
+
+@pytest.mark.parametrize(("agents", "warned"), [(100, False), (200, True)])
+def test_targets_that_are_left_out_are_mentioned(agents, warned):
+    scenario = netsim.Scenario(runs=1, network=nx.path_graph(agents), eavesdropper=[{"links": [[0, 1]]}])
+    assert any("only the 128 nearest" in warning for warning in netsim.check(scenario)["warnings"]) == warned

@@ -83,11 +83,11 @@ def listeners(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
         if eavesdropper.infer == "secrets":
             own = placed(eavesdropper, protocol, timing)
             found += own
-            insiders, targets = len(own[0].insiders), len(own[0].targets)
-            if eavesdropper.targets is None and targets + insiders < np.count_nonzero(protocol.model.prior.traces):
-                notes.append(
-                    f"{eavesdropper.name} attacks {targets} agents, the nearest with a secret. Name others as targets."
-                )
+            model, covered = protocol.model, {*own[0].insiders, *own[0].targets}
+            others = (k for k in range(model.network.size) if k not in covered)
+            if eavesdropper.targets is None and any(_variance(model, eavesdropper, k) for k in others):
+                nearest = len(own[0].targets)
+                notes.append(f"{eavesdropper.name} attacks only the {nearest} nearest agents. Name others as targets.")
     return found, notes
 
 
