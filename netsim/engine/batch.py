@@ -106,7 +106,7 @@ def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda
         if batch.runs[0] == 0:
             tally.estimate = plan.protocol.report(w[:, :1], world.deal.mask[:, :1])[:, 0]
         for row, group in enumerate(world.groups.tolist()):
-            own = slice(*np.flatnonzero(plan.group_of(batch.runs) == group)[[0, -1]] + [0, 1])
+            own = world.places_of(row)
             sums = tally.groups[group] = {"runs": np.array(own.stop - own.start), "products": recorder.sums[row]}
             for name, values in figures.items():
                 sums[name], sums[f"{name} squares"] = (

@@ -61,7 +61,7 @@ class Plan:
         """Return the runs' groups, which are independent: a schedule is never split, unless it is the only one."""
         return (runs if self.schedules == 1 else self.schedule_of(runs)) % GROUPS
 
-    @property
+    @cached_property
     def error_limit(self) -> float:
         """A squared error that no stable run reaches: a million times, in length, all that goes into it."""
         model, protocol = self.model, self.protocol

@@ -77,6 +77,10 @@ class World:
         """Return the row of the sums to which a run belongs."""
         return self._rows[place]
 
+    def places_of(self, row: int) -> slice:
+        """Return the places of the runs that belong to a row of the sums. A batch is sorted by group."""
+        return slice(*np.searchsorted(self._rows, [row, row + 1]))
+
     def tasks(self) -> Array:
         """Return w° of the current runs, as it is now."""
         tasks, mean = self.deal.tasks[:, self.columns], self.plan.model.prior.mean[:, None]
