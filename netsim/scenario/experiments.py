@@ -40,8 +40,8 @@ class Experiment(Section):
     privacy: BelowOne | None = None
     """ρ: the share of each task's prior variance that is promised to remain. Leave out for no noise."""
     noise: Name | None = None
-    """How `privacy` is kept: one of the [mechanisms](eavesdroppers.md). With a protocol of your own, `privacy` without
-    it is a promise to be judged."""
+    """How `privacy` is kept: one of the [mechanisms](methods.md#mechanisms). With a protocol of your own, `privacy`
+    without it is a promise to be judged."""
     weights: Weights | None = None
     """How ATP trusts a neighbour less for its noise. Default: `inverse_variance` in a regression whose messages carry
     noise, `uniform` for flows, and else `exponential`."""
