@@ -13,7 +13,11 @@ from measure import SCRATCH, baseline, compare, rate, row
 
 import netsim
 
-TASKS = {"drift": {"drift": 1e-4}, "logistic": {"model": "logistic"}, "impulsive": {"kind": "impulsive"}}
+TASKS = {
+    "drift": {"drift": 1e-4},
+    "logistic": {"model": "logistic", "step_size": 0.02},
+    "impulsive": {"kind": "impulsive"},
+}
 
 
 @netsim.task("impulsive")

@@ -1,8 +1,9 @@
 """Regression tasks with Gaussian regressors: the model of Wang et al., and its logistic kin."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 from scipy import sparse
 
 from netsim.core.errors import InputError
@@ -21,6 +22,8 @@ from netsim.scenario.fields import (
 from netsim.scenario.schema import Scenario
 from netsim.scenario.tasks import task
 from netsim.tasks.vectors import Vectors, symmetric
+
+_LOGISTIC_STEP = 0.1  # its loss is about a fifth as curved as the squared one
 
 
 class Classifying(Model):
@@ -49,13 +52,20 @@ class Regression(Vectors):
     """Each agent learns its own vector w_k from a stream d = uᵀw_k + v, and the vectors obey linear constraints."""
 
     model: Literal["linear", "logistic"] = "linear"
-    """With `logistic`, d is a label: 1 with the chance 1/(1 + exp(−uᵀw_k)), and else 0."""
+    """With `logistic`, d is a label: 1 with the chance 1/(1 + exp(−uᵀw_k)), and else 0. The default
+    `step_size` is then 0.1."""
     regressor_variance: PerAgent[Positive] = 1.0
     """Variance of each entry of the Gaussian regressor u."""
     regressor_covariance: MatrixPerAgent | None = None
     """Full covariance of u, in place of `regressor_variance`."""
     noise_variance: PerAgent[NonNegative] = 0.1
     """Variance of the measurement noise v."""
+
+    @model_validator(mode="after")
+    def _default_step(self) -> Self:
+        if self.model == "logistic" and "step_size" not in self.model_fields_set:
+            vars(self)["step_size"] = _LOGISTIC_STEP  # still unset, so that it follows a change of the model
+        return self
 
     def build(self, scenario: Scenario) -> Model:
         self.refuse_both("regressor_covariance", "regressor_variance")

@@ -18,7 +18,7 @@ MASK = {"name": "masked", "protocol": "diffusion", "privacy": 0.6, "noise": "mas
 
 
 def drawn(**keys):
-    task = {"model": "logistic", "step_size": 0.1} | keys.pop("task", {})
+    task = {"model": "logistic"} | keys.pop("task", {})
     return netsim.Scenario(**{"network": nx.cycle_graph(6), "task": task, "experiment": [DIFFUSION]} | keys)
 
 
@@ -49,6 +49,13 @@ def test_the_fit_is_scikit_learns_and_stays_finite_on_separable_rows():
     for labels in 1.0 * (rng.random(200) < expit(u[:, 0])), 1.0 * (u[:, 0] > 0):
         theirs = LogisticRegression(fit_intercept=False, tol=1e-10).fit(u, labels).coef_[0]
         assert logistic.fit(u, labels) == pytest.approx(theirs, abs=1e-5)
+
+
+def test_the_default_step_follows_the_model_and_learns_within_the_default_duration():
+    scenario = drawn(runs=64, attacks="none")
+    assert netsim.run(scenario).msd[0, -1] < 0.1  # of a prior variance of 3; the linear model's step leaves 0.5
+    assert netsim.change(scenario, {"task.model": "linear"}).task.step_size == 0.02
+    assert netsim.change(scenario, {"task.step_size": 0.02}).task.step_size == 0.02
 
 
 def test_diffusion_comes_within_a_point_of_the_pooled_fit_on_drawn_data():
