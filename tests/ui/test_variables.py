@@ -60,3 +60,9 @@ def test_one_entry_declares_a_variable(result, printed, monkeypatch):
     chart = next(chart for chart in charts(more) if chart.name == "cost")
     assert [ax.get_ylabel() or ax.get_xlabel() for ax in chart.figure().axes] == ["Waste heat (J)", "Uptime (%)"]
     assert "Waste heat is what the radios give off. Lower is better." in chart.caption
+
+
+def test_a_variable_that_a_key_does_not_move_is_drawn_against_it_only_on_request(swept):
+    names = {chart.name for chart in charts(swept.assign(wear=swept["link.loss"] + swept.promised), "link.loss")}
+    assert "wear-by-link-loss" in names and "epsilon-by-link-loss" not in names
+    assert [chart.name for chart in charts(swept, "link.loss", "epsilon")] == ["epsilon-by-link-loss"]

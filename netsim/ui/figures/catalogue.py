@@ -186,11 +186,12 @@ def _attackers(result: xr.Dataset) -> list[str]:
 
 
 def _others(result: xr.Dataset, x: str) -> Iterator[str]:
-    """Yield the variables that no figure shows, and that make a curve against `x`."""
+    """Yield the variables that no figure shows, and that make a curve against time, or change with the key `x`."""
     for own in shown(result):
         values = result.variables[own.name]
         simple = set(values.dims) <= {"experiment", "eavesdropper", "time", *swept(result)}
-        if not own.figure and simple and x in values.dims and (abs(values) > own.zero_below).any():
+        drawable = not own.figure and simple and x in values.dims and (abs(values) > own.zero_below).any()
+        if drawable and (x == "time" or (values.max(x) > values.min(x)).any()):
             yield own.name
 
 
