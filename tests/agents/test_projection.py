@@ -20,7 +20,8 @@ def exact_row(D, b, costs, own):
     levels = np.unique(costs)
     closed = dict(zip(levels, np.append(0, np.cumsum(np.minimum(np.diff(levels), 200))), strict=True))
     with mpmath.workdps(60 + int(max(closed.values()))):
-        rows = [q for q in range(len(D)) if np.linalg.matrix_rank(D[: q + 1]) > np.linalg.matrix_rank(D[:q])]
+        ranks = [np.linalg.matrix_rank(D[: q + 1]) for q in range(len(D))]
+        rows = np.flatnonzero(np.diff(ranks, prepend=0))
         spread, matrix = mpmath.diag([mpmath.exp(closed[cost]) for cost in costs]), mpmath.matrix(D[rows])
         move = spread * matrix.T * (matrix * spread * matrix.T) ** -1 * mpmath.matrix(np.column_stack([D, b])[rows])
         return np.eye(own, D.shape[1] + 1) - np.array(move.tolist(), float)[:own]
