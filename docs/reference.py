@@ -69,12 +69,16 @@ def kind(field):
     return f"{word} {', '.join(bounds)}".strip()
 
 
-def section(title, table, definitions, path=""):
-    """Yield the lines for one table, and then for the tables inside it."""
+def section(title, table, definitions, path="", outer=()):
+    """Yield the lines for one table, and then for the tables inside it. `outer` has the keys of the one around it."""
     yield from (f"## {title}", "", " ".join(table.get("description", "").split()), "")
     yield from ("| Key | Value | Default | Meaning |", "|---|---|---|---|")
     inner = []
+    if same := [key for key, field in table["properties"].items() if (key, field) in outer]:
+        yield f"| {', '.join(f'`{key}`' for key in same)} | | | As above. |"
     for key, field in table["properties"].items():
+        if key in same:
+            continue
         if "description" in field:
             default = field.get("default")
             shown = "" if default in (None, "", [], {}) else f"`{json.dumps(default)}`"
@@ -88,7 +92,7 @@ def section(title, table, definitions, path=""):
                 inner.append((f"`{heading}`" + (f' with `kind = "{named}"`' if named else ""), own, f"{path}{key}."))
     yield ""
     for heading, own, prefix in inner:
-        yield from section(heading, own, definitions, prefix)
+        yield from section(heading, own, definitions, prefix, table["properties"].items())
 
 
 def files():
