@@ -56,7 +56,7 @@ class Rules:
     def winner(self, totals: Array, draw: Draws) -> Array:
         """Return the bin with most votes or, under Lap(4/ε), with most users. A little noise breaks the votes' ties."""
         scale = 1e-6 if self.has_vote else 4 / self.epsilon
-        return (totals + scale * draw.laplace(self.bins)).argmax(axis=0)
+        return (totals + scale * draw.laplace(len(totals))).argmax(axis=0)
 
     def report(self, mean: Array, records: int, interval: Interval, draw: Draws) -> Array:
         """Return what a user tells the server. At the local item level it is the mean of records with noise on each."""
