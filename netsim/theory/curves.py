@@ -114,7 +114,7 @@ class Curves:
         )
         moments, self.reached = None, -1
         for t, block in enumerate(self.recursion.records[: self.times].tolist()):
-            self.moments = moments = self.recursion.advance(moments, self.reached, block)
+            self.moments = moments = self.recursion.advance(moments, self.reached, block, rounding=1e-14)
             self.reached, (errors[t], left[t]) = block, self._score(moments, t)
             if errors[t].max() > limit:
                 break

@@ -11,6 +11,8 @@ _TILE, _DENSE = 64, 300  # rows that are worked on together, and up to which pro
 # The shares of what is heard that count as noise. They lie above rounding, so that what is known already, or heard
 # twice, needs no pseudo-inverse.
 _NOISE_RIDGE, _SOURCE_RIDGE = 1e-13, 1e-20
+# Rounding makes N indefinite, which shows once the noise has died away. So much more on its diagonal outweighs that.
+ROUNDING = 1e-14
 
 
 @compiled
@@ -183,8 +185,10 @@ def _gradient_noise(
 
 
 @compiled
-def advance(program: Any, L: Array, N: Array, first: int, end: int, beliefs: int, white: float) -> tuple[Array, Array]:
-    """Take the moments through some blocks."""
+def advance(
+    program: Any, L: Array, N: Array, first: int, end: int, beliefs: int, white: float, rounding: float
+) -> tuple[Array, Array]:
+    """Take the moments through some blocks. Each new variable's noise grows by the share `rounding`."""
     kinds, _, _, _, _, _, alive, bounds, listeners, heard, hearings, places = program
     for b in range(first, end):
         n, now = L.shape[1], alive[bounds[2 * b] : bounds[2 * b + 2]]
@@ -223,6 +227,10 @@ def advance(program: Any, L: Array, N: Array, first: int, end: int, beliefs: int
                     for j in range(len(used)):
                         own[i, j] = (N[k, used[i], used[j]] + N[k, used[j], used[i]]) / 2 - N[0, used[i], used[j]]
                 np.add(new_N[0], (F @ own) @ F.T, new_N[k])
+        for i in range(noisy):
+            extra = rounding * abs(new_N[0, i, i]) if rows[i] >= n else 0.0
+            for k in range(count):
+                new_N[k, i, i] += extra
         L, N, places[now] = new_L, new_N, np.arange(len(now))
         a, cross = np.empty(L.shape[2]), np.empty(noisy)
         for h in range(hearings[b], hearings[b + 1]):

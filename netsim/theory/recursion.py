@@ -88,13 +88,13 @@ class Recursion:
         """Return how many of them have noise."""
         return int(self._bounds[2 * block + 1] - self._bounds[2 * block])
 
-    def advance(self, moments: Moments | None, after: int, until: int, white: float = 1.0) -> Moments:
+    def advance(self, moments: Moments | None, after: int, until: int, white: float = 1.0, rounding: float = 0.0) -> Moments:
         """Go on from the end of one block, or from −1, to that of another. `white` is the variance of white noise."""
         moments = moments or Moments(np.ones((1, 1, 1)), np.zeros((1, 0, 0)))
         before = self.alive(after) if after >= 0 else np.array([ONE])
         self.places[before] = np.arange(len(before))
         L, N = (np.ascontiguousarray(own, float) for own in moments)
-        return Moments(*kernels.advance(self._program, L, N, after + 1, until + 1, self.beliefs, white))
+        return Moments(*kernels.advance(self._program, L, N, after + 1, until + 1, self.beliefs, white, rounding))
 
     def second(self, moments: Moments, plus: Array, minus: Array) -> Array:
         """Return E[(a − b)²] for some variables of the block that was reached last."""
