@@ -20,8 +20,8 @@ from netsim.model.base import Model
 from netsim.scenario.experiments import Experiment
 from netsim.theory.curves import Costs
 from netsim.theory.design import design_powers
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import NoTheory
-from netsim.theory.tape import Rules
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from netsim.tasks.average import Average
 from netsim.theory import obfuscation
 from netsim.theory.averaging import pairs, whole_steps
 from netsim.theory.curves import Costs, Curves
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import NoTheory
-from netsim.theory.tape import Rules
 
 _ERRORS = np.arange(1, 11) / 10  # at which the curves are tabled
 _TRIED = 4  # rounds that are followed to see whether they are powers of the weights

@@ -15,9 +15,9 @@ from netsim.engine.schedule import play
 from netsim.scenario.files import change
 from netsim.study.points import Point, points
 from netsim.theory.loop import Loop
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import NoTheory
 from netsim.theory.stability import Growth, growth, loop_of, surely_stable
-from netsim.theory.tape import Rules
 
 Changes = dict[str, Any]
 _EFFORT, _TRIAL = 2e10, 1.5e9  # the work of the whole search, and of following the growth under one change

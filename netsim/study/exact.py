@@ -16,13 +16,12 @@ from netsim.results.leakage import ATTACKS, Leakage
 from netsim.theory.attacks import has_memory
 from netsim.theory.curves import WORK, Costs, Curves, Found
 from netsim.theory.loop import why_unsettled, with_rounds
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import NoTheory
 from netsim.theory.stability import loop_of
-from netsim.theory.tape import Rules
 
 # Schedules: at least one for each group, and more while they take about a second.
 _MOST, _WORK = 64, 1.2e8
-_TERMS_BESIDE = 5e6  # of one schedule's steps, beside a run: under a gigabyte
 
 
 def followed(plan: Plan, budget: float, attacks: bool = True) -> tuple[xr.Dataset, list[str], list[Divergence]]:
@@ -31,7 +30,7 @@ def followed(plan: Plan, budget: float, attacks: bool = True) -> tuple[xr.Datase
     attacked = plan if twin is protocol else build_plan(twin, timing, attacks=False)
     random, costs = timing.random or protocol.agent.pairwise, Costs(protocol, timing)
     each = budget / (GROUPS if random else 1) / (1 + (attacked is not plan))
-    if costs.base > each or (budget < np.inf and costs.terms > _TERMS_BESIDE):
+    if costs.base > each:
         raise NoTheory("it would take too long")
     rules = Rules(protocol, play)
     # Beside a run, verdicts take exact attacks as certain, which a mean over a few schedules is not.
@@ -49,7 +48,7 @@ def followed(plan: Plan, budget: float, attacks: bool = True) -> tuple[xr.Datase
     with np.errstate(all="ignore"):
         for number in range(count):
             own = heard = Curves(twins, timing, chosen, number, steady)
-            if heard.recursion.work > 4 * min(each, WORK):  # as when messages pile up in queues, which Costs cannot see
+            if heard.work > 4 * min(each, WORK):
                 raise NoTheory("so many messages are under way that it would take too long")
             found = heard.follow(attacked.error_limit)
             epsilons.append(_epsilons(attacked, heard, found))
@@ -131,6 +130,7 @@ def _epsilons(plan: Plan, curves: Curves, found: Found) -> dict[Listener, Array]
     if (
         "value" not in plan.model.scenario.task.offers
         or plan.protocol.linearity.obstacle
+        or plan.model.drift  # a path of values has more to tell apart than one set of them
         or np.isnan(found.errors).any()
     ):
         return {}

@@ -10,9 +10,9 @@ from netsim.engine.schedule import play
 from netsim.engine.tally import Divergence
 from netsim.results.evidence import SURE
 from netsim.theory.loop import SIZE
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import NoTheory
 from netsim.theory.stability import loop_of
-from netsim.theory.tape import Rules
 
 _MOVE = 0.05  # the share by which a curve must change to count as moving
 _LEAST_SHARE = 0.005  # and the change in a share that is left, which falls for ever on its way to zero

@@ -10,9 +10,9 @@ from netsim.eavesdropper import sources as kinds
 from netsim.eavesdropper.listeners import Listener
 from netsim.eavesdropper.sources import Source
 from netsim.theory import kernels
+from netsim.theory.history import History
 from netsim.theory.recursion import Moments, Recursion
-from netsim.theory.tape import ZERO
-from netsim.theory.world import World
+from netsim.theory.tape import ZERO, Tape
 
 
 def has_memory(listener: Listener) -> bool:
@@ -20,106 +20,118 @@ def has_memory(listener: Listener) -> bool:
 
 
 class Attacks:
-    """`wanted` has, by recorded time, what each listener holds just then, and then its secrets. One with memory has a
-    belief of its own, which has `heard` the rest up to the event `last`."""
+    """A listener with memory has a belief of its own, which hears its sources up to the event `last`."""
 
-    def __init__(self, world: World, listeners: list[Listener], last: int) -> None:
-        self.world, self.tape, self.listeners, tape = world, world.tape, listeners, world.tape
-        self._order = np.argsort(tape.agents, kind="stable")
-        self._firsts = offsets(np.bincount(tape.agents, minlength=tape.network.size))
+    def __init__(self, history: History, listeners: list[Listener], last: int) -> None:
+        self.history, self.listeners, self._last = history, listeners, last
         self.beliefs = np.cumsum(memories := np.array([*map(has_memory, listeners)], int)) * memories
-        columns, heard, streams, self._owners = (
-            list[Array](),
-            [np.zeros((3, 0), int)],
-            dict[Source, tuple[Array, Array]](),
-            list[Array](),
-        )
-        for listener, belief in zip(listeners, self.beliefs, strict=True):
-            held = [np.zeros((len(tape.records), 0), int)]
+        self._secrets = [[(one.model.coordinates([k]), one.secret(k)) for k in one.targets] for one in listeners]
+        sources = dict.fromkeys(source._replace(memory=False) for one in listeners for source in one.holdings)
+        self._hearings = {source: self._times_of(source) for source in sources}
+
+    def listen(self, tape: Tape) -> tuple[Array, Array]:
+        """Return, by recorded time, what each listener holds just then and its secrets; and all that beliefs hear."""
+        sources = dict.fromkeys(source for one in self.listeners for source in one.holdings)
+        streams = {source: self._stream(tape, source) for source in sources}
+        truth = tape.world("truth", np.arange(tape.protocol.model.starts[-1]), tape.records[:, None])
+        columns, heard, firsts = list[Array](), [np.zeros((3, 0), int)], list[Array]()
+        for listener, belief, secrets in zip(self.listeners, self.beliefs, self._secrets, strict=True):
+            held = [truth[:, :0]]
             for source in listener.holdings:
-                events, variables = streams[source] = streams.get(source) or self._stream(source)
-                if source.memory or (belief and not events.any()):
-                    told = np.broadcast_arrays(belief, events[events <= last, None], variables[events <= last])
-                    heard.append(np.reshape(told, (3, -1)))
+                variables, events = streams[source]
+                if source.memory or (belief and not self._hearings[source][0].any()):
+                    now = (tape.first <= events) & (events < min(tape.end, self._last + 1))
+                    heard.append(np.reshape(np.broadcast_arrays(belief, events[now, None], variables[now]), (3, -1)))
                 else:
                     newest = np.searchsorted(events, tape.records, "right")
                     held.append(np.vstack([np.full(variables.shape[1], ZERO), variables])[newest])
-            secrets = [self._secret(listener, k) for k in listener.targets]
-            columns += [np.hstack(held), np.hstack(secrets)]
-            self._owners.append(offsets([own.shape[1] for own in secrets])[:-1])
-        self.wanted, self.heard = np.hstack([np.zeros((len(tape.records), 0), int), *columns]), tuple(np.hstack(heard))
+            wanted = [_secret(tape, matrix, truth[:, own]) for own, matrix in secrets]
+            columns += [np.hstack(held), np.hstack(wanted)]
+            firsts.append(offsets([own.shape[1] for own in wanted])[:-1])
         self._bounds = offsets([own.shape[1] for own in columns])
+        self._firsts = np.concatenate([np.zeros(0, int), *map(np.add, firsts, self._bounds[1::2])])  # of each secret
+        return np.hstack([truth[:, :0], *columns]), np.hstack(heard)
 
-    def left(self, recursion: Recursion, moments: Moments, t: int) -> Array:
-        """Return the variance that is left of each `wanted` variable. Without beliefs, all listeners count as new."""
-        places = recursion.places[recursion.wanted[t, : self.wanted.shape[1]]]
-        return kernels.remaining(*moments, self.beliefs % len(moments.loadings), places, self._bounds).clip(0)
+    def errors(self, recursion: Recursion, moments: Moments, t: int) -> Array:
+        """Return the errors by target, listener after listener. Without beliefs, all listeners count as new."""
+        places = recursion.places[recursion.wanted[t, : self._bounds[-1]]]
+        left = kernels.remaining(*moments, self.beliefs % len(moments.loadings), places, self._bounds)
+        return np.add.reduceat(left.clip(0), self._firsts)
 
-    def errors(self, left: Array) -> dict[Listener, Array]:
-        """Return each listener's errors by (time, target), from what is left by (time, variable)."""
-        spans = zip(self.listeners, self._owners, self._bounds[1::2], self._bounds[2::2], strict=True)
-        return {one: np.add.reduceat(left[:, first:end], owners, axis=1) for one, owners, first, end in spans}
+    def by_listener(self, errors: Array) -> dict[Listener, Array]:
+        """Cut errors by (time, target) into each listener's."""
+        bounds = offsets([len(one.targets) for one in self.listeners])
+        return {one: errors[:, bounds[n] : bounds[n + 1]] for n, one in enumerate(self.listeners)}
 
-    def _secret(self, listener: Listener, k: int) -> Array:
-        records, secret = self.tape.records, listener.secret(k)
-        truth = self.world.at("truth", listener.model.coordinates([k]), records[:, None])
-        return truth if np.array_equal(secret, np.eye(len(secret))) else self.tape.define(records, secret, truth)
-
-    def _stream(self, source: Source) -> tuple[Array, Array]:
-        """Return the events at which a source is heard, and its variables by (event, row). Event 0 is the start."""
-        tape, world, (kind, k, link), start = self.tape, self.world, source[:3], np.zeros(1, int)
-        network, definition, own = tape.network, tape.protocol.definition, tape.protocol.model.coordinates([k])
-        if kind == kinds.GREETING:
-            return start, tape.read("greeting", link, np.arange(definition.greeting.rows), tape.started)[None]
-        if kind == kinds.DRAWN:
-            return start, self._content(source, start + tape.started - 1)
-        if kind in (kinds.MASK, kinds.VALUE):
-            events = tape.records if tape.protocol.model.drift else start
-            return events, world.at("mask" if kind == kinds.MASK else "truth", own, events[:, None])
-        if kind in (kinds.MASKED, kinds.OTHERS):
-            whom = (np.arange(network.size) == k) ^ (kind == kinds.OTHERS)
-            both = np.hstack([world.tables[base][:1] for base in ("truth", "mask")])
-            return start, tape.define(start, np.tile(1.0 * whom, 2)[None], both)
+    def _times_of(self, source: Source) -> tuple[Array, Array]:
+        """Return the events at which a source may be heard, and those that made what is heard. 0 is the start."""
+        history, network, (kind, k, link) = self.history, self.history.network, source[:3]
+        if kind in (kinds.MASK, kinds.VALUE) and history.protocol.model.drift:
+            return history.records, history.records
+        if kind in (kinds.GREETING, kinds.DRAWN, kinds.MASK, kinds.VALUE, kinds.MASKED, kinds.OTHERS):
+            return np.zeros(1, int), np.zeros(1, int)
         agent = int(network.receivers[link]) if kind in (kinds.RECEIVED, kinds.HELD) else k
-        made = events = self._order[self._firsts[agent] : self._firsts[agent + 1]]
+        made = events = np.flatnonzero(history.agents == agent)
         if kind in (kinds.SENT_ON, kinds.DELIVERED):
-            dues = tape.noted(events, int(network.degrees[k]) + int(network.reverse[link]) - int(network.first[k]))
+            dues = history.noted(events, int(network.degrees[k]) + int(network.reverse[link]) - int(network.first[k]))
             made = events = events[sent := (dues != UNSENT) & ((dues != LOST) | (kind == kinds.SENT_ON))]
             if kind == kinds.DELIVERED:  # one that waits in a queue counts from its sending
-                events = np.maximum(made, np.searchsorted(tape.times, dues[sent]))
-                made, events = (
-                    own[np.argsort(events, kind="stable")][: (events < len(tape.times)).sum()] for own in (made, events)
-                )
-        elif kind == kinds.SENT:  # also while no link is up
-            before, after = (
-                tape.read("outgoing", k, np.arange(definition.rows[k]), events[:, None] + n) for n in (0, 1)
-            )
-            made = events = events[tape.steps[events] == TICK if source.draw else (before != after).any(axis=1)]
+                events = np.maximum(made, np.searchsorted(history.times, dues[sent]))
+                made, events = (own[events < len(history.times)] for own in (made, events))
         else:
             steps = [REPORT] if kind in (kinds.HELD, kinds.PSI) else [PROJECT, RECEIVE, DEADLINE]
-            made = events = events[np.isin(tape.steps[events], steps)]
+            steps = steps if kind != kinds.SENT else [TICK] if source.draw else [TICK, PROJECT, RECEIVE, DEADLINE]
+            made = events = events[np.isin(history.steps[events], steps)]
         if kind in (kinds.RECEIVED, kinds.HELD):
-            made = tape.noted(events, link - int(network.first[agent])).astype(int)
+            made = history.noted(events, link - int(network.first[agent])).astype(int)
             made, events = made[fresh := np.diff(made, prepend=-1) != 0], events[fresh]
-        within = (source.start <= tape.times[events]) & (tape.times[events] <= source.stop)
-        return events[within], self._content(source, made[within])
+        within = (source.start <= history.times[events]) & (history.times[events] <= source.stop)
+        return events[within].astype(np.int32), made[within].astype(np.int32)
 
-    def _content(self, source: Source, made: Array) -> Array:
-        """Return a source's variables by (event, row), as some events of its agent's have left them."""
-        tape, (kind, k, link), after = self.tape, source[:3], made[:, None] + 1
-        if draw := source.draw:
-            by_link = draw.purpose in (draws.BY_LINK, draws.SHARED)
-            owner = (
-                draw.owner
-                if not by_link or tape.network.receivers[draw.owner] == k
-                else tape.network.reverse[draw.owner]
-            )
-            return tape.read((draw.purpose, draw.salt), int(owner), np.arange(draw.rows), after)
-        if kind in (kinds.OWN, kinds.PSI):
-            return tape.read("psi", k, np.arange(tape.protocol.model.sizes[k]), after)
-        if kind == kinds.STATE:
-            return tape.read("state", k, np.arange(tape.protocol.definition.state_rows(k)), after)
-        rows = np.arange(tape.protocol.definition.rows[k])
-        if kind == kinds.SENT:
-            return tape.read("outgoing", k, rows, after)
-        return tape.message(link, rows, made[:, None], received=kind != kinds.SENT_ON)
+    def _stream(self, tape: Tape, source: Source) -> tuple[Array, Array]:
+        """Return a source's variables by (hearing, row) and the events of those, as far as this tape knows them."""
+        events, made = self._hearings[source._replace(memory=False)]
+        known = np.where(made < 0, events, made)
+        events, made = (own[(tape.first <= known) & (known < tape.end)].astype(int) for own in (events, made))
+        variables = _content(tape, source, made)
+        if source.kind == kinds.SENT and not source.draw:  # also while no link is up
+            sent = (variables != _content(tape, source, made - 1)).any(axis=1)
+            variables, events = variables[sent], events[sent]
+        if earlier := tape.given.get(("heard", source)):
+            variables, events = np.vstack([earlier[0], variables]), np.append(earlier[1], events)
+        order = np.argsort(events, kind="stable")
+        variables, events = variables[order], events[order]
+        first = max(int(np.searchsorted(events, tape.end)) - (not source.memory), 0)
+        tape.keeps["heard", source] = variables[first:], events[first:]
+        return variables, events
+
+
+def _secret(tape: Tape, matrix: Array, task: Array) -> Array:
+    return task if np.array_equal(matrix, np.eye(len(matrix))) else tape.define(tape.records, matrix, task)
+
+
+def _content(tape: Tape, source: Source, made: Array) -> Array:
+    """Return a source's variables by (event, row), as some events of its agent's have left them."""
+    (kind, k, link), after, network = source[:3], made[:, None] + 1, tape.network
+    model, definition = tape.protocol.model, tape.protocol.definition
+    if kind in (kinds.GREETING, kinds.DRAWN):
+        after = after + tape.history.started - 1
+    if kind == kinds.GREETING:
+        return tape.read("greeting", link, np.arange(definition.greeting.rows), after)
+    if kind in (kinds.MASK, kinds.VALUE):
+        return tape.world("mask" if kind == kinds.MASK else "truth", model.coordinates([k]), made[:, None])
+    if kind in (kinds.MASKED, kinds.OTHERS):
+        whom = (np.arange(network.size) == k) ^ (kind == kinds.OTHERS)
+        both = [tape.world(base, np.arange(network.size), made[:, None]) for base in ("truth", "mask")]
+        return tape.define(made, np.tile(1.0 * whom, 2)[None], np.hstack(both))
+    if draw := source.draw:
+        foreign = draw.purpose in (draws.BY_LINK, draws.SHARED) and network.receivers[draw.owner] != k
+        owner = network.reverse[draw.owner] if foreign else draw.owner
+        return tape.read((draw.purpose, draw.salt), int(owner), np.arange(draw.rows), after)
+    if kind in (kinds.OWN, kinds.PSI):
+        return tape.read("psi", k, np.arange(model.sizes[k]), after)
+    if kind == kinds.STATE:
+        return tape.read("state", k, np.arange(definition.state_rows(k)), after)
+    if kind == kinds.SENT:
+        return tape.read("outgoing", k, np.arange(definition.rows[k]), after)
+    return tape.message(link, np.arange(definition.rows[k]), made[:, None], received=kind != kinds.SENT_ON)

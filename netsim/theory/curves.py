@@ -1,5 +1,6 @@
 """An experiment's exact errors at the recorded times, the agents' own and every listener's, one schedule at a time."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,20 @@ from netsim.bus.timing import Timing
 from netsim.core.kernel import Array
 from netsim.eavesdropper.listeners import Listener
 from netsim.theory.attacks import Attacks, has_memory
-from netsim.theory.design import Designer, dealt
+from netsim.theory.design import settle, tasks_and_psi
+from netsim.theory.history import History
+from netsim.theory.kernels import ROUNDING
 from netsim.theory.loop import Loop, with_rounds
-from netsim.theory.recursion import STATE, Moments, Recursion
+from netsim.theory.recursion import Moments, check_state
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import NoTheory
-from netsim.theory.tape import ENTRIES, Rules
-from netsim.theory.world import World
+from netsim.theory.tape import Tape
+from netsim.theory.windows import Windows
 
 COORDINATES = 2_000  # of all agents
 WORK = 4e10  # in passes over one number, as every budget of theory: a few minutes
 UNASKED_WORK = 1e9  # of an attack with memory whose targets nobody has named: several seconds
+_HISTORY = 1e9  # bytes that the events of one schedule take
 _NUMBERS = 4e7  # that the beliefs of one eavesdropper hold
 _CALLS, _TERM = 3e6, 30  # the cost of a schedule however short, and of each term of its steps
 
@@ -41,16 +46,12 @@ class Costs:
         self.rounds = (timing.settings.end / timing.strides).mean() / (
             network.size if protocol.agent.pairwise and timing.together else 1
         )
-        self.terms = terms = self.rounds * (
-            8 * kept + len(network.senders) * form.rows * (1 + 2 * timing.settings.noisy)
-        )
+        terms = self.rounds * (8 * kept + len(network.senders) * form.rows * (1 + 2 * timing.settings.noisy))
         self.blocks = self.rounds + len(timing.records) * (self.rounds < 2 * len(timing.records) or not timing.together)
         self.base = _CALLS + _TERM * terms + self.blocks * self.state**2 + self.state**3 / 20
-        if self.state > STATE:
-            raise NoTheory(
-                f"its state of {self.state:,.0f} numbers, messages included, is past theory's limit of {STATE:,}"
-            )
-        if (share := max(terms / ENTRIES, self.base / WORK)) > 1:
+        check_state(self.state)
+        self.bytes = (2 * self.rounds + len(timing.records)) * (100 * network.size + 40 * len(network.senders))
+        if (share := max(self.bytes / _HISTORY, self.base / WORK)) > 1:
             ticks = timing.settings.end / timing.strides.min()
             raise NoTheory(f"{ticks:,.0f} ticks are past theory's limit of {ticks / share:,.0f} for this network")
 
@@ -99,49 +100,78 @@ class Curves:
         self, rules: Rules, timing: Timing, listeners: list[Listener], number: int, steady: bool = False
     ) -> None:
         self.times, self.model = len(timing.records), rules.protocol.model
-        self.world = world = World(dealt(rules, with_rounds(rules, timing) if steady else timing, number))
-        tape, coordinates = world.tape, np.arange(self.model.starts[-1])
-        self.attacks, self.designer = Attacks(world, listeners, tape.records[self.times - 1]), Designer(world, steady)
-        own = [world.own("estimate"), world.at("goal", coordinates, tape.records[:, None])]
-        wanted = np.hstack([self.attacks.wanted, self.designer.wanted, *own])
-        self.recursion, self._own = Recursion(tape, wanted, self.attacks.heard), slice(-2 * len(coordinates), None)
-        self.designer.deal_table(self.recursion)
+        self.history = history = History(rules, with_rounds(rules, timing) if steady else timing, number)
+        self._last, self._settles = int(history.records[self.times - 1]), steady and rules.protocol.mechanism.designed
+        self.attacks = Attacks(history, listeners, self._last)
+        states = self.model.starts[-1] + history.under_way() * rules.protocol.definition.message.rows
+        check_state(states.max())
+        self.work = float((states**2.0).sum())  # at least; unlike `Costs` it sees messages pile up in queues
+
+    @cached_property
+    def windows(self) -> Windows:
+        """The last of its tapes has the last recorded time, and any further rounds."""
+        cuts, beliefs = self.history.blocks[self.history.blocks <= self._last], 1 + self.attacks.beliefs.max(initial=0)
+        return Windows(self.history, cuts, self._finish, int(beliefs))
 
     def follow(self, limit: float = np.inf) -> Found:
         """Return the errors, up to the first that is past the limit."""
-        errors, left = (
-            np.full((self.times, size), np.nan) for size in (self.model.network.size, self.attacks.wanted.shape[1])
-        )
-        moments, self.reached = None, -1
-        for t, block in enumerate(self.recursion.records[: self.times].tolist()):
-            self.moments = moments = self.recursion.advance(moments, self.reached, block, rounding=1e-14)
-            self.reached, (errors[t], left[t]) = block, self._score(moments, t)
+        targets = sum(len(one.targets) for one in self.attacks.listeners)
+        errors, left = (np.full((self.times, size), np.nan) for size in (self.model.network.size, targets))
+        for t in range(self.times):
+            own = self.windows.reach(t, rounding=ROUNDING * bool(targets))
+            errors[t], left[t] = self._score(self.windows.moments, own)
             if errors[t].max() > limit:
                 break
-        return Found(errors, self.attacks.errors(left))
+        return Found(errors, self.attacks.by_listener(left))
+
+    def loop(self) -> Loop:
+        """Return the round that follows the last recorded time. From here on no belief listens."""
+        windows, history = self.windows, self.history
+        first, end = self._last + 1, len(history.events)
+        windows.turn_to(self.times)
+        if self._settles:
+            windows.recursion.deal(first, end, history.protocol.mechanism.powers[-1][history.agents[first:]])
+        windows.moments = Moments(*(own[:1] for own in windows.moments))
+        t = windows.reach(self.times)
+        return Loop(windows.recursion, windows.moments, t)
 
     def steady_state(self) -> Found:
         """After `follow`, return the limits, as of one time. Those of listeners with memory mean nothing."""
-        recursion, t = self.recursion, self.times
-        moments = recursion.advance(Moments(*(own[:1] for own in self.moments)), self.reached, recursion.records[t])
-        moments = self.designer.settle(recursion, t + 1, lambda: Loop(recursion, moments, t).limit())
+        loop, t = self.loop(), self.windows.turn_to(self.times)
+        moments = settle(loop, t + 1) if self._settles else loop.limit()
         errors, left = self._score(moments, t + 1)
-        return Found(errors[None], self.attacks.errors(left[None]))
+        return Found(errors[None], self.attacks.by_listener(left[None]))
+
+    def squared_errors(self, moments: Moments, t: int) -> Array:
+        """Return the mean squared error of each coordinate, at a recorded time of the present tape."""
+        recursion = self.windows.recursion
+        return recursion.second(moments, *recursion.wanted[t, -2 * self.model.starts[-1] :].reshape(2, -1))
 
     def precisions(self, listener: Listener) -> Array:
         """After `follow`, return what a listener has gained on each target's value if it is given all the others."""
-        belief, places = self.attacks.beliefs[self.attacks.listeners.index(listener)], self.recursion.places
-        values = places[self.recursion.same[self.world.tables["truth"][0]]]
-        scale = self.model.prior.traces[:, None] ** -0.5
-        loadings = scale * self.moments.loadings[belief, values, 1:]
+        belief, recursion = self.attacks.beliefs[self.attacks.listeners.index(listener)], self.windows.recursion
+        values = recursion.same[recursion.tape.world("truth", np.arange(self.model.starts[-1]), self._last)]
+        variances = self.model.prior.traces
+        loadings = self.windows.moments.loadings[belief, recursion.places[values], 1:] / variances[:, None] ** 0.5
         if not np.isfinite(loadings).all():  # the filter has lost its digits, so no ε can be vouched for
             return np.full(len(listener.targets), np.inf)
         vectors, singular, _ = np.linalg.svd(loadings, full_matrices=False)
         found = (vectors[list(listener.targets)] ** 2 / np.maximum(singular, 1e-9) ** 2).sum(axis=1) - 1
-        return np.where(found > 1e10, np.inf, found.clip(0))
+        # Where no more than the rounding of the values, or of the noise, hides a value, nothing does.
+        noise = max(1, self.history.protocol.mechanism.spread / variances.min())
+        return np.where(found * noise > 1e10, np.inf, found.clip(0))
+
+    def _finish(self, tape: Tape) -> tuple[Array, Array]:
+        settles, coordinates = self._settles and tape.end > self._last, np.arange(self.model.starts[-1])
+        tape.follow(dealing_from=self._last + 1 if settles else None)
+        held, heard = self.attacks.listen(tape)
+        wanted = [held, tasks_and_psi(tape)] if settles else [held]
+        if self.attacks.beliefs.any() and "value" in self.model.scenario.task.offers:  # for `precisions`
+            wanted.append(tape.world("truth", coordinates, tape.records[:, None]))
+        goals = tape.world("goal" if tape.written.get("goal") else "truth", coordinates, tape.records[:, None])
+        return np.hstack([*wanted, tape.own("estimate"), goals]), heard
 
     def _score(self, moments: Moments, t: int) -> tuple[Array, Array]:
-        errors = self.recursion.second(moments, *self.recursion.wanted[t, self._own].reshape(2, -1))
-        return np.where(
-            self.world.tape.protocol.honest, np.add.reduceat(errors, self.model.starts[:-1]), 0
-        ), self.attacks.left(self.recursion, moments, t)
+        errors = np.add.reduceat(self.squared_errors(moments, t), self.model.starts[:-1])
+        errors[~self.history.protocol.honest] = 0
+        return errors, self.attacks.errors(self.windows.recursion, moments, t)

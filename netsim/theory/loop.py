@@ -9,8 +9,8 @@ from scipy.sparse import linalg
 from netsim.bus.timing import Timing
 from netsim.core.kernel import Array
 from netsim.theory.recursion import Moments, Recursion
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import NoTheory
-from netsim.theory.tape import Rules
 
 SIZE = 1_000  # of the matrix whose eigenvalues are found: the agents' states, and the messages under way
 _SQUARE_SIZE = 200  # up to which the mean-square radius is found too, and not just compared with 1

@@ -4,17 +4,22 @@ They are x = L(1, θ) + n, where θ is all that was drawn before time 0, standar
 Belief 0 has heard nothing. Each other is a Kalman filter, which keeps θ in square-root form.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from netsim.agents.frame import TICK
 from netsim.core.kernel import Array, offsets, spans
 from netsim.theory import kernels
 from netsim.theory.schedule import NoTheory
 from netsim.theory.tape import DEFINED, ONE, ZERO, Tape
 
 STATE = 5_000  # variables that are needed at one time
+
+
+def check_state(size: float) -> None:
+    if size > STATE:
+        raise NoTheory(f"its state of {size:,.0f} numbers, messages included, is past theory's limit of {STATE:,}")
 
 
 class Moments(NamedTuple):
@@ -25,60 +30,44 @@ class Moments(NamedTuple):
 
 
 class Recursion:
-    """Block 0 is the start. Later ones end at the recorded times, and after as many ticks as there are agents."""
+    """Follows one tape. Block 0 is the start, or else what comes from the tape before, of which some is `noisy`."""
 
-    def __init__(self, tape: Tape, wanted: Array, heard: tuple[Array, ...] = (np.zeros(0, int),) * 3) -> None:
-        """`wanted` has variables by recorded time. `heard` lists beliefs, and the events and variables they hear."""
-        ticks, self.tape = tape.steps == TICK, tape
-        opens = ticks & (np.cumsum(ticks) % tape.network.size == 1 % tape.network.size)
-        opens[[tape.started, *tape.records[:-1] + 1]] = True
-        self.block_of = np.cumsum(opens)
-        self.records, self.count = self.block_of[tape.records], int(self.block_of[-1]) + 1
+    def __init__(self, tape: Tape, wanted: Array, heard: Array, beliefs: int, noisy: Array) -> None:
+        """`wanted` has variables by recorded time. The rows of `heard` are beliefs, events and the variables heard."""
+        self.tape, self.beliefs, opens = tape, beliefs, tape.history.blocks
+        opens = opens[slice(*np.searchsorted(opens, [tape.first, tape.end]))]
+        self.records, self.count = np.searchsorted(opens, tape.records, "right"), len(opens) + 1
         born, kinds = np.concatenate(tape.born), np.concatenate(tape.kinds).astype(np.int64)
-        blocks, order, kinds[tape.copies] = (
-            np.append(self.block_of, self.count)[born],
-            np.argsort(born, kind="stable"),
-            DEFINED,
-        )
+        blocks, order = np.searchsorted(opens, born, "right"), np.argsort(born, kind="stable")
+        kinds[tape.copies] = DEFINED
         rows, columns, values = map(np.concatenate, zip(*tape.entries, strict=True))
-        entries, self._starts = np.argsort(rows, kind="stable"), offsets(np.bincount(rows, minlength=tape.count))
-        self._entries, self._values, columns = (
-            np.argsort(entries) if tape.powers is not None else entries,
-            values[entries],
-            columns[entries],
-        )
-        self.same = kernels.originals(order, kinds, self._starts, columns, self._values)
-        self.wanted, (beliefs, events, told) = self.same[wanted], heard
-        told, when = self.same[told], self.block_of[events]
+        tape.entries.clear()
+        self._entries, starts = np.argsort(rows, kind="stable"), offsets(np.bincount(rows, minlength=tape.count))
+        self._values, columns = values[self._entries], columns[self._entries]
+        self.same = kernels.originals(order, kinds, starts, columns, self._values)
+        self.wanted, told, when = self.same[wanted], self.same[heard[2]], np.searchsorted(opens, heard[1], "right")
 
         deaths = np.full(tape.count, -1)  # the last block that needs each variable
         np.maximum.at(deaths, told, when + 1)
         np.maximum.at(deaths, self.wanted, self.records[:, None] + 1)
-        deaths[[ONE, ZERO]] = self.count
-        kernels.find_deaths(order, kinds, self._starts, columns, self._values, blocks, deaths)
+        for variables in [ONE, ZERO], *(own[0] for own in tape.keeps.values()):
+            deaths[self.same[variables]] = self.count
+        kernels.find_deaths(order, kinds, starts, columns, self._values, blocks, deaths)
         order = order[deaths[order] >= 0]
+        made, ended = (np.bincount(own[order], minlength=self.count + 1) for own in (blocks, deaths))
+        # After the last block comes all that the next tape may need, which is more than it will.
+        check_state(np.cumsum(made - ended)[: self.count - bool(tape.keeps)].max())
+
+        has_noise = (blocks > 0) & ((kinds[order] * blocks[order]).any() or noisy.any())
+        has_noise[: len(noisy)] = noisy
         lives = deaths[order] - blocks[order]
-        if (
-            most := np.cumsum(
-                np.bincount(blocks[order], minlength=self.count + 1)
-                - np.bincount(deaths[order], minlength=self.count + 1)
-            ).max()
-        ) > STATE:
-            raise NoTheory(
-                f"its state of {most:,} numbers, with the messages under way, is past theory's limit of {STATE:,}"
-            )
-        quiet = (blocks == 0) | (not (kinds[order] * blocks[order]).any())
-        keys = 2 * spans(blocks[order], lives) + quiet[order].repeat(lives)
-        alive, bounds = (
-            order.repeat(lives)[np.argsort(keys, kind="stable")],
-            offsets(np.bincount(keys, minlength=2 * self.count)),
-        )
-        hearing, self.places = np.lexsort((beliefs, when)), np.zeros(tape.count, np.int64)
-        made = order, offsets(np.bincount(blocks[order], minlength=self.count))
-        listening = beliefs[hearing], told[hearing], offsets(np.bincount(when, minlength=self.count))
-        self._program = kinds, self._starts, columns, self._values, *made, alive, bounds, *listening, self.places
-        self._alive, self._bounds, self.beliefs = alive, bounds, 1 + int(beliefs.max(initial=0))
-        self.work = float((np.diff(bounds[::2]) ** 2.0).sum())  # of belief 0, in passes over one number
+        keys = 2 * spans(blocks[order], lives) + ~has_noise[order].repeat(lives)
+        self._alive = order.repeat(lives)[np.argsort(keys, kind="stable")]
+        self._bounds = offsets(np.bincount(keys, minlength=2 * self.count))
+        hearing, self.places = np.lexsort((heard[0], when)), np.zeros(tape.count, np.int64)
+        listening = heard[0, hearing], told[hearing], offsets(np.bincount(when, minlength=self.count))
+        terms, lifetimes = (kinds, starts, columns, self._values), (order, offsets(made), self._alive, self._bounds)
+        self._program = *terms, *lifetimes, *listening, self.places
 
     def alive(self, block: int) -> Array:
         """Return the variables that are needed after a block, in the order of the moments' rows."""
@@ -88,8 +77,10 @@ class Recursion:
         """Return how many of them have noise."""
         return int(self._bounds[2 * block + 1] - self._bounds[2 * block])
 
-    def advance(self, moments: Moments | None, after: int, until: int, white: float = 1.0, rounding: float = 0.0) -> Moments:
-        """Go on from the end of one block, or from −1, to that of another. `white` is the variance of white noise."""
+    def advance(
+        self, moments: Moments | None, after: int, until: int, white: float = 1.0, rounding: float = 0.0
+    ) -> Moments:
+        """Go on from the end of one block, or from −1, to that of another. See `kernels.advance`."""
         moments = moments or Moments(np.ones((1, 1, 1)), np.zeros((1, 0, 0)))
         before = self.alive(after) if after >= 0 else np.array([ONE])
         self.places[before] = np.arange(len(before))
@@ -108,4 +99,9 @@ class Recursion:
     def deal(self, first: int, end: int, powers: Array) -> None:
         """Let the events of a span send other σ²."""
         places, values = self.tape.deal(first, end, powers)
-        self._values[self._entries[places]] = values
+        self._values[self._terms[places]] = values
+
+    @cached_property
+    def _terms(self) -> Array:
+        """Where each term of the tape has come to lie."""
+        return np.argsort(self._entries)

@@ -10,11 +10,12 @@ from netsim.agents.frame import FRAME
 from netsim.bus.timing import Timing
 from netsim.core import draws
 from netsim.theory.curves import Costs, Curves
-from netsim.theory.design import dealt
+from netsim.theory.history import History
 from netsim.theory.loop import Loop, margin
 from netsim.theory.recursion import Moments
+from netsim.theory.rules import Rules
 from netsim.theory.schedule import Cell, NoTheory
-from netsim.theory.tape import DEFINED, ONE, WHITE, ZERO, Rules
+from netsim.theory.tape import DEFINED, ONE, WHITE, ZERO, Tape, cells_of
 
 SCHEDULES = 8
 _PERIODS, _PROBES, _WORK = (128, 512, 2048, 8192), 32, 6e9
@@ -44,8 +45,7 @@ def _in_the_end(rules: Rules, timing: Timing) -> Timing:
 def loop_of(rules: Rules, timing: Timing) -> Loop:
     """Return an experiment's round as it is at the end of a run, or raise NoTheory."""
     Costs(rules.protocol, timing := _in_the_end(rules, timing))
-    recursion = Curves(rules, timing, [], 0, steady=True).recursion
-    return Loop(recursion, recursion.advance(None, -1, recursion.records[1]), 1)
+    return Curves(rules, timing, [], 0, steady=True).loop()
 
 
 def _watched(rules: Rules, timing: Timing, periods: int) -> Timing:
@@ -87,17 +87,16 @@ def growth(rules: Rules, timing: Timing, budget: float = _WORK) -> Growth:
 
 def _disturbed(rules: Rules, timing: Timing, number: int) -> list[float]:
     curves = Curves(rules, timing, [], number)
-    recursion, world, size = curves.recursion, curves.world, rules.protocol.model.starts[-1]
-    blocks, alive, found = recursion.records, recursion.alive(recursion.records[0]), []
+    (windows := curves.windows).reach(0)
+    recursion, found = windows.recursion, []
+    alive, written = recursion.alive(windows.block), recursion.tape.written
+    world = [own[0] for base in ("truth", "mask", "goal") for own in written.get(base, ())]
     probes = draws.generator(number, draws.SAMPLE).standard_normal((1, len(alive), _PROBES)) / _PROBES**0.5
-    probes[
-        :,
-        np.isin(alive, recursion.same[np.concatenate([[ONE, ZERO], *(own.ravel() for own in world.tables.values())])]),
-    ] = 0
-    moments = Moments(probes, np.zeros((1, *[recursion.noisy(blocks[0])] * 2)))
-    for t, block in enumerate(blocks):
-        moments = recursion.advance(moments, blocks[max(t - 1, 0)], block, white=0.0)
-        found.append(recursion.second(moments, *recursion.wanted[t, -2 * size :].reshape(2, -1)).sum())
+    probes[:, np.isin(alive, recursion.same[np.concatenate([[ONE, ZERO], *world])])] = 0
+    windows.moments = Moments(probes, np.zeros_like(windows.moments.noise))
+    for t in range(curves.times):
+        own = windows.reach(t, white=0.0)
+        found.append(curves.squared_errors(windows.moments, own).sum())
     return found
 
 
@@ -111,13 +110,10 @@ def surely_stable(rules: Rules, timing: Timing) -> bool:
     if not code or code.sizes[:, :2].any() or any(_TICKS in own for own in rules.noted.values()):
         return False
     timing = _watched(rules, timing, 0)
-    tape, agents = (
-        dealt(rules, replace(timing, records=timing.records[-1:]), 0),
-        np.arange(len(model.sizes)).repeat(model.sizes),
-    )
-    cells, start = (agents, np.arange(len(agents)) - model.starts[agents]), tape.new(0 * agents, DEFINED)
-    tape.write("w", *cells, -1, start)
-    tape.follow(lambda base, coordinates, events: ZERO + 0 * events)
+    history, cells = History(rules, replace(timing, records=timing.records[-1:]), 0), cells_of(model)
+    tape = Tape(history, 0, len(history.events))
+    tape.write("w", *cells, -1, start := tape.new(0 * cells[0], DEFINED))
+    tape.follow()
     rows, columns, values = map(np.concatenate, zip(*tape.entries, strict=True))
     kinds, shape = np.concatenate(tape.kinds), (tape.count,) * 2
     fresh = (kinds[columns] > WHITE) & (np.concatenate(tape.born)[rows] == np.concatenate(tape.born)[columns])
@@ -134,4 +130,4 @@ def surely_stable(rules: Rules, timing: Timing) -> bool:
         before, bound = bound, first + np.hypot(terms @ bound, noises @ bound)
         squares = bound[products].reshape(-1, widths.max(initial=1)) ** 2
         bound[products] = np.sqrt(squares + squares.sum(axis=1, keepdims=True)).ravel()
-    return bool((bound[tape.read("w", *cells, len(tape.agents))] <= (1 + 1e-12) * spread).all())
+    return bool((bound[tape.read("w", *cells, tape.end)] <= (1 + 1e-12) * spread).all())

@@ -88,3 +88,41 @@ def test_noise_that_has_died_away_leaves_no_epsilon():
     keys = {"network": nx.petersen_graph(), "task": {"kind": "average"}, "duration": 200, "record_every": 100}
     result = netsim.predict(netsim.Scenario(experiment=[experiment], eavesdropper=[insider], **keys))
     assert result.left_epsilon.item() > 1000
+
+
+@pytest.mark.parametrize("variance", [3.0, 1e4])
+def test_the_exact_attack_keeps_its_limit_long_after_the_noise_has_died_away(variance):
+    """Each message is a row over the values and the draws. A tap misses what is orthogonal to those that it hears."""
+    graph, ticks = nx.petersen_graph(), 30
+    W, units = (
+        np.eye(10) - nx.laplacian_matrix(graph).toarray() / 4,
+        np.eye(10 * (1 + ticks)).reshape(1 + ticks, 10, -1),
+    )
+    x, last, heard = units[0], 0, []
+    for i in range(ticks):
+        added = variance**0.5 * 0.6**i * units[1 + i]
+        sent, last = x + added - last, added
+        x = W @ sent
+        heard += [sent[0], sent[1]]
+
+    def left(columns):
+        return 1 - (np.linalg.qr(np.array(heard)[:, columns].T)[0][0] ** 2).sum()
+
+    experiment = {"obfuscation": "decaying", "variance": variance, "decay": 0.6}
+    keys = {"network": graph, "task": {"kind": "average"}, "duration": 600, "record_every": 200}
+    taps = [{"name": "one", "links": [[0, 1]], "targets": [0]}, {"name": "all", "links": "all", "targets": [0]}]
+    result = netsim.predict(netsim.Scenario(experiment=[experiment], eavesdropper=taps, **keys)).squeeze()
+    np.testing.assert_allclose(result.left.sel(eavesdropper="one"), left(slice(None)), rtol=1e-4)
+    assert result.left.sel(eavesdropper="all").max() < 1e-7 and np.isinf(result.left_epsilon.sel(eavesdropper="all"))
+    assert np.isfinite(result.privacy_left).all()
+
+
+def test_epsilon_is_for_a_tap_that_has_all_other_values_whatever_its_targets():
+    keys = {"duration": 3, "task": {"kind": "average", "prior_variance": 2.0}}
+    one, every = (
+        netsim.predict(
+            netsim.change(averaging("decaying"), keys | {"eavesdropper": [{"links": [[0, 1]], "targets": targets}]})
+        ).left_epsilon.sel(target="0")
+        for targets in ([0], list(range(5)))
+    )
+    assert one.item() == pytest.approx(every.item())

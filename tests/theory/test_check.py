@@ -10,8 +10,8 @@ from netsim.agents.patches import mixing
 from netsim.engine.schedule import play
 from netsim.scenario.files import parse_change
 from netsim.study.points import points
+from netsim.theory.rules import Rules
 from netsim.theory.stability import growth, loop_of, surely_stable
-from netsim.theory.tape import Rules
 from netsim.ui.cli import app
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
