@@ -179,7 +179,7 @@ class Features:
 
     def _remembered(self, source: Source) -> list[tuple[Source, int]]:
         """Return the stretches of a stream between the events that concern it, each with its number of buckets."""
-        if not source.memory:
+        if not source.memory or self._sends_one_message(source.agent):
             return []
         if source not in self._spans:
             times = [source.start, *self._restarts(source), source.stop + 1]
@@ -190,6 +190,10 @@ class Features:
                 recent = source._replace(memory=False, start=end - int(share * (end - source.start)))
                 self._spans[source] += [(recent, 1)] * (source.start < recent.start < end and recent not in parts)
         return self._spans[source]
+
+    def _sends_one_message(self, k: int) -> bool:
+        """Return whether an agent's newest message is surely all that there is to remember."""
+        return self.protocol.agent.sends_once and not self.protocol.is_plugin and self.protocol.role_of[k] == 0
 
     def _restarts(self, source: Source) -> list[int]:
         """Return when the tasks change and, as far as there is room, when the agent or one of its links fails."""

@@ -50,7 +50,7 @@ class Recursion:
         deaths = np.full(tape.count, -1)  # the last block that needs each variable
         np.maximum.at(deaths, told, when + 1)
         np.maximum.at(deaths, self.wanted, self.records[:, None] + 1)
-        for variables in [ONE, ZERO], *(own[0] for own in tape.keeps.values()):
+        for variables in np.array([ONE, ZERO]), *(own[0] for own in tape.keeps.values()):
             deaths[self.same[variables]] = self.count
         kernels.find_deaths(order, kinds, starts, columns, self._values, blocks, deaths)
         order = order[deaths[order] >= 0]
