@@ -59,7 +59,8 @@ class Selection:
         if (picked.ids, picked.verbs) == self._shown:
             return
         self._shown, network = (picked.ids, picked.verbs), self.player.sim.network
-        with self.buttons.clear():
+        self.buttons.clear()
+        with self.buttons:
             for verb in picked.verbs:
                 action = partial(self.player.act, partial(_do, verb, picked.ids), eavesdrops=verb in _EAVESDROPPING)
                 ui.button(verb, on_click=action).props("outline no-caps")
