@@ -27,6 +27,7 @@ class Sample(NamedTuple):
 
     plan: Plan
     tally: Tally
+    engine: str
 
     @property
     def groups(self) -> Array:
@@ -71,16 +72,20 @@ class Attack:
         """Return the figures of an attack that observes runs of its own."""
         raise InputError(f"{type(self).__name__} has no method figures(self, plan, engine, eavesdropper).")
 
+    def observe(self, sample: Sample, aims: Aims) -> dict[tuple[int, int], tuple[Array, Array]]:
+        """Return `heard` and `secrets` in the kept runs, for each aim that has any."""
+        return {aim: held for aim in aims if (held := sample.of(*aim))}
+
     def errors(self, sample: Sample, aims: Aims) -> dict[int, Errors]:
         """Return the errors at the final time by listener. Each of four folds is scored by a fit to the others."""
         plan, found = sample.plan, dict[int, Errors]()
         scales, groups = plan.timing.scales(), sample.groups
         numbers = np.unique(groups)
-        for number, place in aims if len(groups) >= FEWEST_RUNS and len(numbers) > 1 else ():
-            listener, held = plan.attacks.listeners[number], sample.of(number, place)
-            if held is None or not np.isfinite(held[0]).all():
+        observed = self.observe(sample, aims) if len(groups) >= FEWEST_RUNS and len(numbers) > 1 else {}
+        for (number, place), (heard, secrets) in observed.items():
+            if not np.isfinite(heard).all():
                 continue
-            heard, secrets = held
+            listener = plan.attacks.listeners[number]
             misses, squares = np.empty(len(groups)), (secrets**2).sum(axis=1)
             for fold in np.unique(groups % FOLDS):
                 held_out = groups % FOLDS == fold

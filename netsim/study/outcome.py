@@ -105,7 +105,7 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally, engine: str)
             found |= {key: xr.DataArray(values, axes, dims) for key, values in ((name, mean), (f"{name}_se", error))}
         for name, values in (model.details(tally.estimate) if tally.estimate is not None else {}).items():
             found[name] = xr.DataArray(values, model.axes(name), tuple(model.axes(name)))
-        findings, deaf = strongest(Sample(attacked, heard)), attacked.attacks.deaf(heard.column("products"))
+        findings, deaf = strongest(Sample(attacked, heard, engine)), attacked.attacks.deaf(heard.column("products"))
         leakage = Leakage(attacked, heard.runs, findings).dataset(
             attacked.attacks.listeners, findings.errors, observed, deaf
         )
