@@ -254,6 +254,13 @@ def _check_suits(protocol: Protocol) -> None:
             f'experiment.{experiment.name}.{mechanism.key} is "{getattr(experiment, mechanism.key)}", which does not '
             f'suit the protocol "{experiment.protocol}"; it suits {listing(fitting)}.'
         )
+    if mechanism.how_to_heed and not is_built_in(protocol.agent):
+        reads = set[str]().union(*protocol.definition.reads.values())
+        needs = f'"{mechanism.label}" works only if {protocol.agent.__name__} calls {mechanism.how_to_heed}'
+        if protocol.definition.code is None:
+            mechanism.notes.append(f"{needs}, which cannot be checked without a trace.")
+        elif "noise" not in reads and ("links" in reads or protocol.reacts):
+            raise InputError(f"experiment.{experiment.name}: {needs} on what it receives; do so, or use other noise.")
 
 
 def _check_links(protocol: Protocol, key: str) -> None:

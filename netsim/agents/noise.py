@@ -52,6 +52,11 @@ class Noise:
     def first_duals(self) -> tuple[Any, Any] | None:
         """Return noise for the first dual variables by link, in the units of a gradient: its own, and the others'."""
 
+    def heeded(self, value: Any) -> Any:
+        """Return the value of `shifts` or `first_duals`, and note for a trace that the agent has asked for it."""
+        getattr(self.agent._local, "reads", set[str]()).add("noise")
+        return value
+
     def estimate(self, w: Array) -> Array:
         """Return what an agent in this state believes."""
         return w if self.mask is None else w - self.mask
@@ -87,6 +92,7 @@ class Mechanism:
     bound = ""  # a sentence on whom that bound covers
     mask_variance = 0.0  # s, where a mask is drawn from N(0, s𝒲)
     drifts: ClassVar[bool] = False  # whether the dealer moves that mask as the tasks drift; if not, drift ends a proof
+    how_to_heed = ""  # what an agent must call, if its Noise works only once it is `heeded`
     inner: "Mechanism | None" = None  # one that acts on the gradients first
 
     def __init__(self, model: Model, experiment: Experiment) -> None:

@@ -20,12 +20,13 @@ from netsim.bus.timing import Timing
 from netsim.core import draws
 from netsim.core.kernel import Array
 from netsim.eavesdropper.listeners import Listener
-from netsim.eavesdropper.sources import DELIVERED, RECEIVED, SENT, SENT_ON, Source
+from netsim.eavesdropper.sources import DELIVERED, OWN, RECEIVED, SENT, SENT_ON, Source
 from netsim.engine.batch import batches
 from netsim.engine.plan import Plan
 from netsim.engine.transcript import Transcript, expected_messages, transcripts
 
 _TICKS, _NUMBERS = 2000, 20_000_000  # that are heard at most; and of the transcripts that are held at once
+_TARGETS = 16
 
 
 class _Streams(NamedTuple):
@@ -53,7 +54,9 @@ class Increments(Attack):
     def observe(self, sample: Sample, aims: Aims) -> dict[tuple[int, int], tuple[Array, Array]]:
         plan, runs, observed = sample.plan, sample.tally.kept[0].astype(int), {}
         for number, listener in ((n, plan.attacks.listeners[n]) for n in dict(aims)):
-            tapped = {place: own for n, place in aims if n == number and (own := _streams(plan, listener, place))}
+            few = len(listener.targets) <= _TARGETS  # one transcript then serves them all
+            places = range(len(listener.targets)) if few else [place for n, place in aims if n == number]
+            tapped = {place: own for place in places if (own := _streams(plan, listener, place))}
             sources = list(dict.fromkeys(one for own in tapped.values() for one in (own.own, *own.incoming)))
             chunks: dict[int, list[tuple[Array, Array, Array]]] = {}
             for heard in _transcripts(sample, sources, runs) if tapped else ():
@@ -89,13 +92,13 @@ def _streams(plan: Plan, listener: Listener, place: int) -> _Streams | None:
     network, k, rows = plan.model.network, listener.targets[place], plan.protocol.definition.rows
     held = [source for source in listener.holdings if source.memory and not source.draw]
     by_link = {one.link: one for one in held if one.kind in (SENT_ON, RECEIVED, DELIVERED)}
-    by_sender = {one.agent: one for one in held if one.kind == SENT}
+    by_sender = {one.agent: one for one in held if one.kind in (SENT, OWN)}  # insiders know what they send
 
     def stream(e: int) -> Source | None:
         sender = int(network.senders[e])
         if not network.carries[e] or not (source := by_sender.get(sender) or by_link.get(e)):
             return None
-        kind = SENT_ON if source.kind in (SENT, SENT_ON) else DELIVERED
+        kind = DELIVERED if source.kind in (RECEIVED, DELIVERED) else SENT_ON
         stop = min(source.stop, source.start + int(_TICKS * plan.timing.strides.max()))
         return Source(kind, sender, e, False, source.start, stop)
 

@@ -125,7 +125,7 @@ def _built_in(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
     if np.count_nonzero(network.degrees) > SAMPLE:
         notes.append(
             f"The built-in attacks cover a sample of {SAMPLE} agents, which for privacy_left has those that stand out "
-            "most. Name others as an eavesdropper's targets."
+            "most. A tap that hears all agents may learn more. Name others as an eavesdropper's targets."
         )
     found = []
     for k in linked if model.neighbours_figure else []:

@@ -23,7 +23,7 @@ class HomomorphicNoise(LimitNoise):
         return psi + self.v
 
     def shifts(self) -> tuple[Any, Any]:
-        return 0.0, self.v
+        return self.heeded((0.0, self.v))
 
 
 @mechanism("homomorphic")
@@ -31,6 +31,7 @@ class Homomorphic(Limit):
     """v is Gaussian, with the power that keeps `privacy` for one message. It cancels if the weights are symmetric."""
 
     suits = "combining"
+    how_to_heed = "self.pull"
 
     def equip(self, agent: Agent, own: Own) -> Noise:
         return HomomorphicNoise(agent, own.value(self.ratios), self.privacy)

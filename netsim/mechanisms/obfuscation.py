@@ -1,12 +1,17 @@
 """Noise ω that is added once to the values of an average (Braca et al., section III)."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from netsim.agents.agent import Agent
 from netsim.agents.noise import Mechanism, Noise, mechanism
 from netsim.core import draws
+from netsim.core.errors import InputError
 from netsim.core.kernel import Array
+from netsim.model.base import Model
 from netsim.model.own import Own
+from netsim.scenario.experiments import Experiment
 
 
 class Obfuscated(Noise):
@@ -25,6 +30,12 @@ class Obfuscation(Mechanism):
 
     key = "obfuscation"
     needs = "value"
+    shrinks: ClassVar[bool] = False  # whether agents who know the `prior` gain by shrinking towards it
+
+    def __init__(self, model: Model, experiment: Experiment) -> None:
+        super().__init__(model, experiment)
+        if experiment.prior and not self.shrinks:
+            raise InputError(f'experiment.{experiment.name}.prior is true, which needs obfuscation = "perturbing".')
 
     @property
     def spread(self) -> float:
@@ -34,6 +45,8 @@ class Obfuscation(Mechanism):
 @mechanism("perturbing")
 class Perturbing(Obfuscation):
     """Each agent's ω is N(0, σ²), independently."""
+
+    shrinks = True
 
     def masks(self, runs: Array) -> Array:
         return self.spread**0.5 * draws.normals(self.model.seed, draws.MASK, self.model.network.size, runs)
@@ -49,6 +62,8 @@ class Perturbing(Obfuscation):
 @mechanism("preserving")
 class Preserving(Perturbing):
     """The same ω less its mean, so that the average is kept."""
+
+    shrinks = False
 
     def masks(self, runs: Array) -> Array:
         independent = super().masks(runs)

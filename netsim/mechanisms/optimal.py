@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from netsim.agents.noise import FreshNoise, mechanism
+from netsim.agents.noise import mechanism
 from netsim.core.kernel import Array
+from netsim.mechanisms.transient import Transient
 
 
 @mechanism("optimal")
-class Optimal(FreshNoise):
-    proves = "one_message"
-    bound = "The bound covers only linear attackers, and a nonlinear one may learn more."
-    designed = True
+class Optimal(Transient):
+    """Proves what `transient` does, whose σ² is an upper bound on this one."""
 
     def design(self, U: Array, X: Array, room: Array) -> Array:
         """Return the least σ² with Tr(U(X + σ²I)⁻¹Uᵀ) ≤ Tr(W) − δ.

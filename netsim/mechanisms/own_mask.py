@@ -32,7 +32,7 @@ class OwnMaskNoise(Noise):
             self.c = self.sums.shifts(received["terms"])
 
     def shifts(self) -> tuple[Any, Any] | None:
-        return self.c if self.sums else None
+        return self.heeded(self.c) if self.sums else None
 
 
 @mechanism("own_mask")
@@ -48,6 +48,7 @@ class OwnMask(Masking):
         # Where tasks are only similar, r would not follow from y, and would give their differences away.
         tied = len(constraints.numbers) and _obeyed(model)
         self.sums = PaddedSums(model, self.variances.reshape(-1, constraints.copies).max(axis=1)) if tied else None
+        self.how_to_heed = "self.pull or self.constraints.project" if tied else ""
 
     @property
     def spread(self) -> float:

@@ -28,7 +28,7 @@ class SubspaceNoise(Noise):
         agent.w = np.zeros_like(agent.w) + agent.prior_mean  # to start from the value would give it away
 
     def first_duals(self) -> tuple[Any, Any]:
-        return self.duals
+        return self.heeded(self.duals)
 
 
 @mechanism("subspace")
@@ -36,6 +36,7 @@ class Subspace(Obfuscation):
     """Each first dual is N(0, σ²), independently."""
 
     suits = "duals"
+    how_to_heed = "self.noise.first_duals"
 
     def equip(self, agent: Agent, own: Own) -> Noise:
         return SubspaceNoise(agent, self.spread)

@@ -1,5 +1,6 @@
 """The graph, as sorted ids and arrays of links."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -81,6 +82,13 @@ class Network:
     def components(self) -> Array:
         """The number of each agent's connected component."""
         return csgraph.connected_components(self.adjacency, directed=False)[1]
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """What to call each agent, by id: its name if it has one, with its id if another has that name too."""
+        names = {own: self.names.get(k, own) for k, own in enumerate(self.ids)}
+        uses = Counter(names.values())
+        return {own: name if uses[name] == 1 else f"{name} ({own})" for own, name in names.items()}
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -124,9 +124,8 @@ class _Judge:
         if len(own) > 1 and (wins := sum(not other.diverged and self._beats_alone(other) for other in own)) < len(own):
             yield f"“{case.name}” beats learning alone at {wins:,} of its {len(own):,} points."
         yield from _on_privacy(case)
+        yield text(case.final, "assumes")
         yield _on_energy(case)
-        if self._beats_alone(case):
-            yield text(case.final, "assumes")
 
     def _worse_than_alone(self, case: Case) -> str:
         """Name the other measures of error by which a case that beats learning alone does not."""
@@ -208,6 +207,8 @@ def _on_privacy(case: Case) -> Iterator[str]:
         yield f"{opening} {describe(PRIVACY, least, case.final)}{also if both else ''}."
     if least.unmeasured:
         yield f"What {least.unmeasured} learns was not measured."
+    if (sample := text(case.final, "sample")) and text(case.final, "proven") != "everything":
+        yield f"The wiretaps hear only {sample}, and one that hears all may learn more."
     if not case.final["promised"]:  # a promise that is not a share needs spelling out
         yield text(case.final, "bound")
     if _against(case, "broken"):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -66,7 +67,7 @@ def built_in(final: xr.Dataset) -> list[Evidence]:
 def _built_in(own: xr.Dataset, attack: str) -> Evidence:
     promised, error = float(own["promised"]), float(_get(own, "privacy_left_se", 0.0))
     sampled, exact = (float(_get(own, name)) for name in ("privacy_left", "privacy_left_exact"))
-    by_theory = _exact_decides(exact - promised, sampled - promised, error)
+    by_theory = bool(exact_decides(exact, sampled, error))
     left, error = (exact, 0.0) if by_theory else (sampled, error)
     by_agent = _get(own, "agent_left_exact" if by_theory and "agent_left_exact" in own else "agent_left")
     return Evidence(
@@ -91,7 +92,7 @@ def declared(name: str, own: xr.Dataset) -> Evidence:
     if targets is None or np.isnan(floors).all():
         return Evidence(name, name, floor=math.nan)
     k, margin, spread = worst_target(own), float(own["margin"]), float(_get(own, "margin_se", 0.0))
-    by_theory = _exact_decides(exact := _exact_margin(own), margin, spread)
+    by_theory = bool(exact_decides(exact := _exact_margin(own), margin, spread))
     return Evidence(
         name,
         name,
@@ -133,9 +134,9 @@ def worst_target(own: xr.Dataset) -> int:
     return int(np.nan_to_num(ranks, nan=np.inf).round(9).argmin())
 
 
-def _exact_decides(exact: float, sampled: float, error: float) -> bool:
-    """Theory's attack is the best linear one, so its margin counts, unless a sampled attack surely does better."""
-    return not math.isnan(exact) and not falls_short(sampled - exact, error)
+def exact_decides(exact: Any, sampled: Any, error: Any) -> Any:
+    """Return where theory's share counts: it is the best linear attack's, so unless a sampled one is surely lower."""
+    return ~np.isnan(exact) & np.logical_not(falls_short(sampled - exact, error))
 
 
 def _exact_margin(own: xr.Dataset) -> float:

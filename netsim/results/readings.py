@@ -9,7 +9,7 @@ import xarray as xr
 
 from netsim.core.kernel import Array
 from netsim.results.cases import Case
-from netsim.results.evidence import SURE
+from netsim.results.evidence import each_eavesdropper, exact_decides, text
 from netsim.results.wording import attacker
 
 PRIVACY = "privacy_left"
@@ -63,18 +63,23 @@ def _attackers(final: xr.Dataset) -> Iterator[tuple[Reading, bool]]:
     if PRIVACY not in final or not math.isnan(final["diverged_at"]):
         return
     for place, attack in reversed(list(enumerate(final.indexes["attack"]))):
-        yield _least(final.isel(attack=place), PRIVACY, np.ones(1), attacker(attack)), False
-    for place, name in enumerate(final.indexes["eavesdropper"] if "floor" in final else []):
-        own = final.isel(eavesdropper=place)
-        if not np.isnan(floors := _values(own, "floor")).all():
-            yield _least(own, "left", floors, name), bool((floors < 1).any())
+        found, promised = (
+            _least(final.isel(attack=place), PRIVACY, np.ones(1), attacker(attack)),
+            float(final["promised"]),
+        )
+        # Of a large network that tap hears only a part, and the rest may take away all that was not promised.
+        if attack == "all_links" and text(final, "sample") and 0 < promised < found.value:
+            found = replace(found, value=promised, error=0.0)
+        yield found, False
+    for name, own in each_eavesdropper(final):
+        yield _least(own, "left", floors := _values(own, "floor"), name), bool((floors < 1).any())
 
 
 def _least(own: xr.Dataset, name: str, floors: Array, who: str) -> Reading:
     """Take theory's share of each target, unless the sampled attack surely does better. A proof stands in for both."""
     sampled, exact = _values(own, name), _values(own, f"{name}_exact", name)
     errors = np.nan_to_num(_values(own, f"{name}_se", name))
-    by_theory = ~np.isnan(exact) & ~(sampled < exact - SURE * errors)
+    by_theory = exact_decides(exact, sampled, errors)
     lefts = np.where(by_theory, exact, sampled)
     if "messages" in own and not own["messages"].sel(fate="sent"):
         lefts = np.fmin(lefts, floors)

@@ -236,6 +236,8 @@ def shown(figures: xr.Dataset) -> list[Variable]:
     """Return the variables that tables and figures show unasked."""
     every = measured(figures)
     replaced = {name for own in every for name in own.replaces}
+    if "tap_power" in figures and not (figures["tap_power"].notnull() & (figures["promised"] == 0)).any():
+        replaced |= {"tap_level", "tap_power", "tap_bound"}  # a mask's ε only restates its promise
     return [own for own in every if own.tabled != "apart" and own.name not in replaced]
 
 
@@ -244,3 +246,10 @@ def accuracy(figures: xr.Dataset) -> Variable:
     there = [own for own in VARIABLES.values() if own.name in figures]
     replaced = {name for own in there for name in own.replaces}
     return next(own for own in there if own.measures_error and own.name not in replaced)
+
+
+def is_private_mean(figures: xr.Dataset) -> bool:
+    """Return whether ε is the whole promise. The ε of a mask or of records comes with a sentence on `neighbours`."""
+    return "tap_power" in figures and bool(
+        (figures["tap_power"].notnull() & (figures.get("neighbours", "") == "")).any()
+    )

@@ -39,7 +39,8 @@ class Claim:
     exposes: str
 
     def covers(self, evidence: Evidence) -> bool:
-        return self.proven == "everything" or self.proven == evidence.against != evidence.attacker
+        is_built_in = evidence.against != evidence.attacker  # and not an eavesdropper that is named like one
+        return self.proven == "everything" or (self.proven == evidence.against and is_built_in)
 
 
 def verdicts(final: xr.Dataset) -> list[Verdict]:

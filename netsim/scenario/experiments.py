@@ -90,8 +90,8 @@ class Experiment(Section):
             raise InputError("has noise but no privacy; give both")
         self._one_of("combination", "matrix", optional=True)
         self._together("obfuscation", "variance")
-        if self.prior and self.obfuscation != "perturbing":
-            raise InputError('has prior = true, which needs obfuscation = "perturbing"')
+        if self.prior and self.obfuscation is None:
+            raise InputError("has prior = true, which needs an obfuscation; give one, or remove it")
         if self.range is not None and "bits" not in self.model_fields_set:
             raise InputError("has a range but no bits; give both")
         for low, high in self.range.values() if isinstance(self.range, dict) else filter(None, [self.range]):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,11 +22,9 @@ from netsim.scenario import limits
 from netsim.scenario.experiments import Eavesdropper
 from netsim.stepping.actions import Action
 from netsim.stepping.events import numbers
-from netsim.stepping.inspectors import Described
+from netsim.stepping.inspectors import Described, Inspector
 from netsim.stepping.stepper import Diverged, Stepper
-
-if TYPE_CHECKING:
-    from netsim.stepping.simulation import Simulation
+from netsim.stepping.timeline import Timeline
 
 FOLLOWED = 8  # targets of one attacker whose curves are kept
 _USUAL_BYTES, _MOST_BYTES = 500e6, 8e9  # of all companions: by default, and when the user gives their number
@@ -75,8 +73,8 @@ class Finding(NamedTuple):
 class Attacker(Described):
     """An eavesdropper at work in a simulation. `injected` and `removed` are the instants at which the user did so."""
 
-    def __init__(self, simulation: "Simulation", eavesdropper: Eavesdropper, injected: int) -> None:
-        plan, self.name = simulation.companion_plan, eavesdropper.name
+    def __init__(self, timeline: Timeline[Any], eavesdropper: Eavesdropper, injected: int) -> None:
+        plan, self.name = timeline.companion_plan, eavesdropper.name
         if eavesdropper.agents == "each" or eavesdropper.wants != "secrets":
             what = 'agents = "each"' if eavesdropper.agents == "each" else f"its eye on the {eavesdropper.wants}"
             raise InputError(f"eavesdropper.{self.name} has {what}, which cannot be stepped; use `netsim run`.")
@@ -84,13 +82,13 @@ class Attacker(Described):
             raise InputError(
                 f"eavesdropper.{self.name} cannot be stepped, as no other run has the same queues; use `netsim run`."
             )
-        self._simulation, self._given, self._model = simulation, eavesdropper, plan.model
+        self._timeline, self._given, self._model = timeline, eavesdropper, plan.model
         self._listener = _listener(plan, eavesdropper)
         self._attacks = plan_attacks([self._listener], plan.protocol, plan.timing, plan.model.scenario.runs)
         self.notes = [note.replace(" runs", " companions") for note in self._attacks.notes]
         if self._listener.holdings and not self._attacks.regressions:
             raise InputError(
-                f"{' '.join(self.notes)} There are {simulation.companions:,}; start again with more, as in "
+                f"{' '.join(self.notes)} There are {timeline.companions:,}; start again with more, as in "
                 "Simulation(scenario, companions=N) or --companions N."
             )
         network, targets = plan.model.network, self._listener.targets
@@ -113,12 +111,12 @@ class Attacker(Described):
     @property
     def started(self) -> bool:
         """Whether it has begun to listen, or has just been told to."""
-        return self._given.start <= self._simulation.soon
+        return self._given.start <= self._timeline.soon
 
     @property
     def listening(self) -> bool:
         stop = self._given.stop
-        return self.started and self._instant < self.removed and (stop is None or self._simulation.now <= stop)
+        return self.started and self._instant < self.removed and (stop is None or self._timeline.now <= stop)
 
     @cached_property
     def floors(self) -> dict[str, float]:
@@ -139,28 +137,29 @@ class Attacker(Described):
 
     def truth(self, target: object) -> Array:
         """Return the secret itself, which the attack never sees."""
-        return self._listener.secret(self._target(target)) @ self._simulation.agents[target].task
+        return self._listener.secret(self._target(target)) @ Inspector(self._timeline, self._target(target)).task
 
     def history(self, target: object) -> dict[str, Array]:
         """Return `time`, `estimate`, `truth`, `left` and `left_se`, at its injection and the recorded times since."""
         if str(target) not in self.followed:
             raise InputError(f"{self.name} keeps curves only for {listing(self.followed)}; name {target} as a target.")
-        time = self._simulation.timing.base.time
+        time = self._timeline.timing.base.time
         past = sorted(instant for instant in self._history if instant <= self._instant)
         rows = [(time(instant), *self._history[instant][str(target)]) for instant in past]
         names = "time", "estimate", "truth", "left", "left_se"
         return {name: np.array([row[n] for row in rows]) for n, name in enumerate(names)}
 
     def describe(self) -> tuple[str, dict[str, str]]:
-        given, facts = self.eavesdropper, {}
+        given, facts, label = self.eavesdropper, {}, self._model.network.labels.__getitem__
         if given.links:
-            facts["taps"] = "all links" if given.links == "all" else listing(" – ".join(pair) for pair in given.links)
+            pairs = (" – ".join(map(label, pair)) for pair in given.links)
+            facts["taps"] = "all links" if given.links == "all" else listing(pairs)
         if given.agents:
-            facts["insiders"] = listing(given.agents)
+            facts["insiders"] = listing(map(label, given.agents))
         for name in self.followed if self._taps else ():
             guess = f"estimate {numbers(self.estimate(name))}, truth {numbers(self.truth(name))}"
-            facts[f"agent {name}"] = f"{self.left(name):.1%} left; {guess}"
-        if others := [name for name in self.targets if name not in self.followed]:
+            facts[f"agent {label(name)}"] = f"{self.left(name):.1%} left; {guess}"
+        if others := [label(name) for name in self.targets if name not in self.followed]:
             facts["also wants"] = listing(others)
         if self.notes:
             facts["note"] = "\n".join(self.notes)
@@ -170,7 +169,7 @@ class Attacker(Described):
     def attach(self, stepper: Stepper) -> None:
         """Listen in the shown run or in the companions, which must not have passed the start yet."""
         features, state = self._attacks.features, stepper.state
-        taps = self._taps[stepper is self._simulation.shown] = features.new_taps(len(state.runs))
+        taps = self._taps[stepper is self._timeline.shown] = features.new_taps(len(state.runs))
         taps.constants[:] = features.constants(state.initial, state.runs)
         self._stops = taps.streams["stop"].copy()
         stepper.processes.listen(taps)
@@ -198,12 +197,12 @@ class Attacker(Described):
 
     @property
     def _instant(self) -> int:
-        return self._simulation.shown.position[0]
+        return self._timeline.shown.position[0]
 
     def _hang_up(self) -> None:
         if (stop := self.eavesdropper.stop) is not None:
             for taps in self._taps.values():
-                taps.streams["stop"] = self._stops.clip(max=self._simulation.timing.base.units(stop))
+                taps.streams["stop"] = self._stops.clip(max=self._timeline.timing.base.units(stop))
 
     def _target(self, target: object) -> int:
         if not self._taps:
@@ -213,20 +212,20 @@ class Attacker(Described):
         return self._model.network.agent(target, "target")
 
     def _look(self) -> tuple[Array, Array]:
-        simulation, rows = self._simulation, self._attacks.features.rows
-        lessons = simulation.caught_up().processes.look(self._taps[False], rows)
+        timeline, rows = self._timeline, self._attacks.features.rows
+        lessons = timeline.caught_up().processes.look(self._taps[False], rows)
         if not np.isfinite(lessons).all():
             raise Diverged(f"The runs from which {self.name} learns have diverged.")
-        return lessons, simulation.shown.processes.look(self._taps[True], rows)
+        return lessons, timeline.shown.processes.look(self._taps[True], rows)
 
     def _find(self, k: int) -> Finding:
-        shown, place = self._simulation.shown, self._listener.targets.index(k)
+        shown, place = self._timeline.shown, self._listener.targets.index(k)
         if self._findings[0] != shown.position:
             self._findings, self._views = (shown.position, {}), None
         found = self._findings[1]
         for one in [one for one in self._attacks.regressions if place in one.places and place not in found]:
             lessons, features = self._views = self._views or self._look()
-            known, scale = [0, *one.features], self._simulation.shown.state.scale
+            known, scale = [0, *one.features], self._timeline.shown.state.scale
             heard = features[known, 0]
             centre, variances = (
                 np.append(0, lessons[one.features].mean(axis=1)),

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from netsim.agents.loads import load_notes
-from netsim.bus.script import Scripted, resolve
+from netsim.bus.script import resolve
 from netsim.bus.timing import build_timing
 from netsim.core.errors import InputError, listing, suggest, within
 from netsim.core.kernel import Array
@@ -27,12 +26,10 @@ from netsim.stepping.actions import Action
 from netsim.stepping.attackers import Attacker, companion_plan
 from netsim.stepping.events import Event, Message
 from netsim.stepping.inspectors import Described, Inspectors
-from netsim.stepping.stepper import Diverged, Shown, Stepper
-
-_SOON = 1000  # units: about a millionth of a period
+from netsim.stepping.timeline import Timeline
 
 
-class Simulation(Described):
+class Simulation(Timeline[Attacker], Described):
     """Run 0 of one experiment, by default the first, on the path that it has in `netsim.run`.
 
     Eavesdroppers learn their coefficients from so many `companions`: other runs on the same schedule. What the user
@@ -48,32 +45,19 @@ class Simulation(Described):
         with within(scenario.file):
             if self.experiment not in entries:
                 raise InputError(f'there is no experiment "{experiment}". {suggest(experiment, entries)}')
-            self.entry, self.model = entries[self.experiment], build_model(self._given)
-            self.network, self.timing = self.model.network, build_timing(self.model)
-            protocol = prepare(self.model, self.timing, self.entry)
-            self._plan = build_plan(protocol, self.timing, attacks=False)
-        self.companion_plan = companion_plan(self._plan, companions)
-        self.companions, self.duration = self.companion_plan.model.scenario.runs, self.model.scenario.duration
+            self.entry, model = entries[self.experiment], build_model(self._given)
+            protocol = prepare(model, timing := build_timing(model), self.entry)
+            plan = build_plan(protocol, timing, attacks=False)
+        super().__init__(plan, companion_plan(plan, companions))
         self.notes = self.network.notes + self.model.notes + protocol.notes + load_notes(protocol, self.timing)
         if scenario.sweep:
             self.notes.append("The sweep is left out. Pick one of its points with --set.")
         self.actions: list[Action] = []  # all that the user did, also at times that `seek` has gone back from
-        self.attackers: dict[str, Attacker] = {}  # by name, with those that were removed
-        self._faults: dict[Action, Scripted] = {}
-        self._companions: Stepper | None = None
+
         for eavesdropper in scenario.eavesdropper:
             with self._or_left_out():
                 self.attackers[eavesdropper.name] = Attacker(self, eavesdropper, -1)
         self._replay(0)
-
-    @property
-    def now(self) -> float:
-        return self.timing.base.time(self._instant)
-
-    @property
-    def soon(self) -> float:
-        """When an action takes effect: just after now, as a file can hold it exactly. At 0 no agent has acted yet."""
-        return self.timing.base.time((self._instant // _SOON + 1) * _SOON) if self._instant else 0.0
 
     @cached_property
     def agents(self) -> Inspectors:
@@ -84,11 +68,6 @@ class Simulation(Described):
     def eavesdroppers(self) -> dict[str, Attacker]:
         """The eavesdroppers that have not been removed, by name."""
         return {name: attacker for name, attacker in self.attackers.items() if attacker.removed > self._instant}
-
-    @property
-    def errors(self) -> Array:
-        """Each agent's squared error, in agent order."""
-        return self.shown.errors()
 
     @property
     def msd(self) -> float:
@@ -123,17 +102,6 @@ class Simulation(Described):
         traffic = self.shown.traffic
         found = map(traffic.waiting, np.flatnonzero(traffic.board.bus.queues["length"]).tolist())
         return {(own[0].sender, own[0].receiver): own for own in found}
-
-    @property
-    def crashed(self) -> list[str]:
-        """The agents that are down, or have just been told to crash."""
-        return [self.network.ids[fault.agent] for fault in self._broken() if fault.agent is not None]
-
-    @property
-    def cuts(self) -> list[tuple[str, ...]]:
-        """The links that are cut."""
-        ends = (sorted(self.network.senders[list(fault.links)]) for fault in self._broken() if fault.links)
-        return [tuple(self.network.ids[k] for k in pair) for pair in ends]
 
     @property
     def down(self) -> list[tuple[str, ...]]:
@@ -260,55 +228,21 @@ class Simulation(Described):
         save(self.scenario, Path(path))
 
     def describe(self) -> tuple[str, dict[str, str]]:
+        labels = self.network.labels
         facts = {
             "network": "{agents:,} agents, {links:,} links".format(**self.network.summary()),
             "msd": f"{self.msd:.4g}" + (f" ({10 * math.log10(self.msd):.1f} dB)" if self.msd > 0 else ""),
             "messages": ", ".join(
                 f"{n:,} {fate.replace('_', ' ')}" for fate, n in self.messages.items() if n or fate != "dropped"
             ),
-            "queues": listing(f"{a} → {b}: {len(own):,}" for (a, b), own in self.queues.items()),
-            "crashed": listing(self.crashed),
-            "cut": listing(map(" – ".join, self.cuts)),
+            "queues": listing(f"{labels[a]} → {labels[b]}: {len(own):,}" for (a, b), own in self.queues.items()),
+            "crashed": listing(labels[own] for own in self.crashed),
+            "cut": listing(f"{labels[a]} – {labels[b]}" for a, b in self.cuts),
             "eavesdroppers": listing(self.eavesdroppers),
             "note": "\n".join(self.notes),
         }
         title = f"Experiment {self.experiment} at t = {self.now:.9g} of {self.duration:g}"
         return title, {name: text for name, text in facts.items() if text}
-
-    @property
-    def companions_now(self) -> float:
-        """The time that the companions have reached."""
-        return self.timing.base.time(self._companions.position[0]) if self._companions else 0.0
-
-    def caught_up(self, until: float = math.inf) -> Stepper:
-        """Return the companions, at the same event as the shown run, or `until` a time on their way to it.
-
-        They move only when an eavesdropper needs them.
-        """
-        if self._companions is None:
-            self._companions = Stepper(self.companion_plan, np.arange(1, self.companions + 1), self._script())
-            for attacker in self.attackers.values():
-                attacker.attach(self._companions)
-        try:
-            self._companions.go_to(self.shown.position if until >= self.now else (self._units(until), None))
-        except BaseException:  # an interrupt ends an agent's process, so they must start again
-            self._companions = None
-            raise
-        return self._companions
-
-    @property
-    def _instant(self) -> int:
-        return self.shown.position[0]
-
-    @property
-    def _recorded(self) -> int:
-        return int(self.shown.state.arrays.recorder.cursor[0]["next"])
-
-    def _units(self, time: object) -> int:
-        if not isinstance(time, Real) or not 0 <= float(time) < math.inf:
-            raise InputError(f"the time is {time!r}; expected a number from 0 to {self.duration:g}.")
-        # Under Poisson clocks `now` has more digits than `units` keeps.
-        return self._instant if time == self.now else self.timing.base.units(float(time))
 
     def _order(self, kind: str, what: Any) -> None:
         self._apply(action := Action(self._instant, self.soon, kind, what))
@@ -345,48 +279,3 @@ class Simulation(Described):
             yield
         except InputError as error:
             self.notes.append(f"Left out: {error}")
-
-    def _steppers(self) -> list[Stepper]:
-        return [self.shown] if self._companions is None else [self.shown, self._companions]
-
-    def _script(self) -> list[Scripted]:
-        return list(self._faults.values())
-
-    def _broken(self) -> list[Scripted]:
-        past = [fault for fault in self.timing.script if fault.time <= self._instant]
-        past += [fault for action, fault in self._faults.items() if action.instant <= self._instant]
-        last = {(fault.agent, frozenset(fault.links)): fault for fault in sorted(past, key=lambda fault: fault.time)}
-        return [fault for fault in last.values() if fault.broken]
-
-    def _replay(self, instant: int) -> None:
-        """Start again and run to an instant, because a SimPy environment cannot be copied."""
-        self.shown = Shown(self._plan, self._script())
-        self._companions = None
-        for attacker in self.attackers.values():
-            attacker.detach()
-            attacker.attach(self.shown)
-        self.shown.traffic.go_fast(instant)
-        self._advance(instant)
-
-    def _advance(self, until: int) -> None:
-        """Do and record all that is due up to and including an instant."""
-        records, shown = self.timing.records, self.shown
-        while self._recorded < len(records) and (instant := int(records[self._recorded])) <= until:
-            shown.go_to((instant, None))
-            if not shown.processes.record():
-                culprit = self.network.ids[shown.state.arrays.recorder.cursor[0]["culprit"]]
-                raise Diverged(
-                    f"Agent {culprit} has diverged by time {self.now:g}. `netsim check` looks for the cause."
-                )
-            for attacker in self.attackers.values():
-                attacker.record()
-        shown.go_to((until, None))
-
-    @contextmanager
-    def _moving(self) -> Iterator[None]:
-        """After an interrupt, a plugin's error or a divergence, go back to the last recorded time, which was sound."""
-        try:
-            yield
-        except BaseException:
-            self._replay(int(self.timing.records[self._recorded - 1]) if self._recorded else 0)
-            raise

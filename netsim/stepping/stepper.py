@@ -61,6 +61,7 @@ class Shown(Stepper):
         super().__init__(plan, np.arange(1), faults)
         self.traffic = Traffic(self.processes)
         self._env, self._ids = self.processes.env, plan.model.network.ids
+        self._labels = plan.model.network.labels
 
     def errors(self) -> Array:
         """Return each agent's squared error."""
@@ -82,15 +83,14 @@ class Shown(Stepper):
         if rank < SCRIPT or DELIVERY <= rank < PROJECTION:  # drift, a process's end, the bus's side of an arrival
             return None
         process = self.processes.each[rank - (TICK if rank < DELIVERY else PROJECTION)]
-        agent = process.agent
-        sent = self.traffic.posted[::-1]
+        agent, name, sent = process.agent, self._labels[process.agent.id], self.traffic.posted[::-1]
         if process.port.crashed or (self.plan.protocol.reacts and not sent):
             return None
         if rank >= PROJECTION:
-            return Event(time, "projection", (agent.id,), f"{agent.id} now has {numbers(agent.estimate[:, 0])}")
-        whom = sent[0].receiver if len(sent) == 1 else f"{len(sent)} neighbours"
+            return Event(time, "projection", (agent.id,), f"{name} now has {numbers(agent.estimate[:, 0])}")
+        whom = self._labels[sent[0].receiver] if len(sent) == 1 else f"{len(sent)} neighbours"
         told = f"sends {numbers(sent[0].value)} to {whom}" if sent else "sends nothing"
-        return Event(time, "tick", (agent.id,), f"{agent.id} {told}")
+        return Event(time, "tick", (agent.id,), f"{name} {told}")
 
     def _step(self) -> None:
         (now, done), (instant, _, what) = self.position, self._env.upcoming()
@@ -99,20 +99,23 @@ class Shown(Stepper):
 
     def _arrival(self, time: float, message: Message) -> Event:
         ends = message.sender, message.receiver
+        link = " → ".join(map(self._labels.__getitem__, ends))
         if message.due is None:
-            return Event(time, "drop" if message.dropped else "loss", ends, "{} → {}".format(*ends), message)
+            return Event(time, "drop" if message.dropped else "loss", ends, link, message)
         # In gossip the bus has an event of its own for the arrival, at which the receiver acts.
         instant, rank, what = self._env.upcoming()
         if instant == self.position[0] and what is None and (rank - DELIVERY) >> 1 == message.link:
             self._step()
         self.traffic.land(message)
-        return Event(time, "delivery", ends, "{} → {}: {}".format(*ends, numbers(message.value)), message)
+        return Event(time, "delivery", ends, f"{link}: {numbers(message.value)}", message)
 
     def _scripted(self, time: float, event: Scripted) -> Event:
         if event.agent is not None:
             name = self._ids[event.agent]
-            return Event(time, "crash" if event.broken else "recover", (name,), name)
+            return Event(time, "crash" if event.broken else "recover", (name,), self._labels[name])
         if event.links:
             ends = tuple(self._ids[k] for k in self.plan.model.network.senders[list(event.links)])
-            return Event(time, "cut" if event.broken else "restore", ends, " – ".join(ends))
+            return Event(
+                time, "cut" if event.broken else "restore", ends, " – ".join(map(self._labels.__getitem__, ends))
+            )
         return Event(time, "scale_prior", (), f"by {event.scale:g}")

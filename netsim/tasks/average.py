@@ -30,6 +30,11 @@ class Averaging(Model):
     conserves_average = True
 
     @property
+    def assumes(self) -> str:  # type: ignore[override]
+        drawn = "The shares are for Gaussian values. Knowing more of yours, say that each is 0 or 1, uncovers more."
+        return "" if self.truth is None else drawn
+
+    @property
     def multiples_of_msd(self) -> dict[str, float]:
         """The MSD over the prior variance of the mean (Braca et al., eq. 2)."""
         return {"learning_error": self.network.size / self.prior.traces[0]}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from netsim.model import data, logistic, sensors
 from netsim.model.base import Model
 from netsim.model.own import Own
 from netsim.model.scaling import Scaling
-
-if TYPE_CHECKING:
-    pass
 
 _BY_AGENT = ("test_error_by_agent", "accuracy_by_agent", "gain", "alone_error", "least_squares_error", "rows_skipped")
 

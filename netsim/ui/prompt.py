@@ -16,6 +16,7 @@ from netsim.ui.plugins import plugin_traceback
 from netsim.ui.stepping import corrupt, plot, tap, unused
 
 _LISTED = 40  # messages or agents
+_ON_AGENTS = "show", "tap", "corrupt", "cut", "restore", "crash", "recover"
 
 
 class Commands:
@@ -23,6 +24,9 @@ class Commands:
 
     def __init__(self, simulation: Simulation) -> None:
         self._sim = simulation
+
+    def _label(self, agent: str) -> str:
+        return self._sim.network.labels.get(agent, agent)
 
     def step(self, count: str = "1") -> None:
         """step [N]: do the next event, or the next N."""
@@ -52,7 +56,7 @@ class Commands:
             _say(*(known[what] for known in (sim.agents, sim.eavesdroppers) if what in known))
         elif what == "agents":
             errors = sorted(zip(sim.errors, sim.agents, strict=True), reverse=True)
-            _say_some([f"{name}: squared error {error:.4g}" for error, name in errors])
+            _say_some([f"{self._label(name)}: squared error {error:.4g}" for error, name in errors])
         elif what == "messages":
             _say_some(sim.in_flight or ["No message is in flight."])
         elif what == "queues":
@@ -80,22 +84,22 @@ class Commands:
     def cut(self, a: str, b: str) -> None:
         """cut A B: make a link lose every message."""
         self._sim.cut(a, b)
-        _say(f"The link {a} – {b} is cut.")
+        _say(f"The link {self._label(a)} – {self._label(b)} is cut.")
 
     def restore(self, a: str, b: str) -> None:
         """restore A B: mend a link."""
         self._sim.restore(a, b)
-        _say(f"The link {a} – {b} works.")
+        _say(f"The link {self._label(a)} – {self._label(b)} works.")
 
     def crash(self, agent: str) -> None:
         """crash AGENT: stop an agent."""
         self._sim.crash(agent)
-        _say(f"Agent {agent} has crashed.")
+        _say(f"Agent {self._label(agent)} has crashed.")
 
     def recover(self, agent: str) -> None:
         """recover AGENT: let it go on."""
         self._sim.recover(agent)
-        _say(f"Agent {agent} is running.")
+        _say(f"Agent {self._label(agent)} is running.")
 
     def plot(self, file: str | None = None) -> None:
         """plot [FILE]: draw the MSD and what the eavesdroppers have learnt, as .png, .pdf or .svg."""
@@ -108,7 +112,7 @@ class Commands:
         _say(f"Saved {path}")
 
     def help(self, command: str | None = None) -> None:
-        """help [COMMAND]: explain the commands. Tab completes them, and names; quote a name that has spaces."""
+        """help [COMMAND]: explain the commands. Tab completes them, and ids; quote a name that has spaces."""
         usages = [_help(name).split(": ", 1) for name in ([command] if command else NAMES)]
         _say(*(f"{usage:{max(len(own) for own, _ in usages)}}  {meaning}" for usage, meaning in usages))
 
@@ -175,7 +179,10 @@ class Prompt(cmd.Cmd):
     complete_help = completenames
 
     def _command(self, name: str, words: list[str]) -> Callable[[], Any]:
-        usage = _help(name)
+        usage, network = _help(name), self.sim.network
+        if name in _ON_AGENTS:  # they may be called as the events call them
+            ids = {label: own for own, label in network.labels.items()}
+            words = [word if word in (*network.ids, *self.sim.eavesdroppers) else ids.get(word, word) for word in words]
         try:
             bound = inspect.signature(command := getattr(self.commands, name)).bind(*words)
         except TypeError:

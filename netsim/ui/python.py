@@ -29,12 +29,12 @@ class Result(xr.Dataset):
     def _repr_html_(self) -> str:
         if not getattr(self, "_is_whole", False):
             return super()._repr_html_()
-        from netsim.ui.digest import digest
         from netsim.ui.pages import TEMPLATES
+        from netsim.ui.summary_text import summary_text
 
         # The scenario is long, and may hold confidential values.
         plain = xr.Dataset(self.data_vars, self.coords)
-        return TEMPLATES.get_template("notebook.html").render(said=digest(self), variables=plain._repr_html_())
+        return TEMPLATES.get_template("notebook.html").render(summary=summary_text(self), variables=plain._repr_html_())
 
 
 def _returning_result(function: Callable[P, xr.Dataset]) -> Callable[P, xr.Dataset]:

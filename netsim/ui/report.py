@@ -12,10 +12,10 @@ import xarray as xr
 from netsim.core.disk import write_whole
 from netsim.core.errors import InputError
 from netsim.scenario.tasks import holds_secrets
-from netsim.ui.digest import digest
 from netsim.ui.figures.catalogue import charts
 from netsim.ui.options import PICTURES
 from netsim.ui.pages import TEMPLATES
+from netsim.ui.summary_text import summary_text
 
 _SCENARIO, _READ = 20_000, 1_000_000  # characters of it that are shown, and past which it is not even read
 
@@ -25,7 +25,7 @@ def write_report(result: xr.Dataset, folder: Path) -> list[Path]:
     pictures = [(chart, chart.picture()) for chart in charts(result)]
     page = TEMPLATES.get_template("report.html").render(
         result=result.attrs,
-        said=digest(result),
+        summary=summary_text(result),
         pictures=[(chart, picture) for chart, picture in pictures if not chart.secret],
         withheld=[chart.name for chart, _ in pictures if chart.secret],
         versions=json.loads(result.attrs["versions"]),

@@ -80,7 +80,7 @@ def _msd_panel(simulation: Simulation, axes: "Axes", _: object) -> None:
 
 def _left_panel(simulation: Simulation, attacker: Attacker, axes: "Axes", _: object) -> None:
     for (colour, style), name in zip(looks(), attacker.followed, strict=False):
-        curves, label = attacker.history(name), printable(simulation.agents.labels[name], 24)
+        curves, label = attacker.history(name), printable(simulation.network.labels[name], 24)
         axes.plot(curves["time"], 100 * curves["left"], color=colour, linestyle=style, label=f"agent {label}")
     axes.lines[0].set_linewidth(4)  # so that it still shows where tied tasks give the same curve
     axes.legend(frameon=False, ncols=2)  # its own, as each eavesdropper has other targets

@@ -13,7 +13,7 @@ from netsim.core.text import printable
 from netsim.results.cases import Case
 from netsim.results.evidence import each_eavesdropper, worst_target
 from netsim.results.leakage import ATTACKS
-from netsim.results.variables import COMPANIONS, shown, variable
+from netsim.results.variables import COMPANIONS, is_private_mean, shown, variable
 from netsim.results.wording import in_sentence, number, short_key, unit, value_text
 
 _KEY, _CELL = 40, 26  # characters, past which a name is broken into lines
@@ -145,7 +145,7 @@ def _entries(final: xr.Dataset) -> Iterator[tuple[tuple[str, str], Cell | str]]:
                 yield from _versions(final, heading(name, final) + (f", {word}" if word else ""), name, place)
     if "best_strategy" in final:
         yield ("Best strategy at that error", ""), final["best_strategy"].item().replace("_", " ")
-    if "tap_power" in final:  # the default estimator depends on the numbers of users and records
+    if is_private_mean(final):  # the default estimator depends on the numbers of users and records
         yield ("Mechanism", ""), final["mechanism"].item().replace(" level", "").replace("_", " ")
     for eavesdropper, own in each_eavesdropper(final):
         title, worst = f"Left by {printable(eavesdropper)}", own.isel(target=worst_target(own))

@@ -16,7 +16,7 @@ from netsim.results.readings import PRIVACY
 from netsim.results.summary import summarise
 from netsim.results.variables import accuracy, variable
 from netsim.study.runner import Progress
-from netsim.ui.digest import digest
+from netsim.ui.summary_text import summary_text
 from netsim.ui.tables import Table
 
 _ROWS = 60
@@ -59,9 +59,9 @@ def show(result: xr.Dataset, as_json: bool) -> None:
     if as_json:
         print(json.dumps(summarise(result), indent=1))
         return
-    said, console = digest(result, brief=True), plain_console()
-    console.print(said.headline)
-    for table in said.tables:
+    summary, console = summary_text(result, brief=True), plain_console()
+    console.print(summary.headline)
+    for table in summary.tables:
         console.print(f"\n{table.title}" if table.title else "", style="bold")
         for number, block in enumerate(replace(table, rows=table.rows[:_ROWS]).blocks(console.width)):
             if number:
@@ -69,16 +69,16 @@ def show(result: xr.Dataset, as_json: bool) -> None:
             console.print(_drawn(block, console.width))
         if len(table.rows) > _ROWS:
             console.print(f"{len(table.rows) - _ROWS:,} more rows are in the report, and in what --json prints.")
-        if table is said.tables[0]:
-            key = [accuracy(result).explanation(), variable(PRIVACY).explanation(), said.key]
+        if table is summary.tables[0]:
+            key = [accuracy(result).explanation(), variable(PRIVACY).explanation(), summary.key]
             console.print(textwrap.fill(" ".join(key), console.width), style="dim")
-    for lines in said.verdicts, [("warning", warning) for warning in said.warnings]:
+    for lines in summary.verdicts, [("warning", warning) for warning in summary.warnings]:
         if lines:
             console.print()
         for word, sentence in lines:
             _remark(console, word, sentence)
     console.print("\nConclusion", style="bold")
-    console.print(said.conclusion, soft_wrap=not console.is_terminal)
+    console.print(summary.conclusion, soft_wrap=not console.is_terminal)
 
 
 def _remark(console: Console, word: str, sentence: str) -> None:

@@ -21,6 +21,12 @@ def test_noise_that_is_taken_back_hides_nothing_from_a_tap_on_all_links_whatever
     own = final(**AVERAGE, **ROUGH, experiment=[DECAYING], eavesdropper=taps)
     assert own.privacy_left.sel(attack="all_links") < 1e-4 and own.left.sel(eavesdropper="around") < 1e-4
     assert own.left.sel(eavesdropper="one") > 0.7  # it lacks three of the pulls
+    assert own.agent_left.sel(attack="all_links").max() < 1e-3  # what is still to be taken back
+
+
+def test_nor_does_it_hide_an_agent_from_its_only_neighbour():
+    keys = AVERAGE | {"network": nx.path_graph(3), "clock": {"period": [1, 1.3, 0.7]}, "link": {"delay": 1.5}}
+    assert final(**keys, experiment=[DECAYING], eavesdropper=[{"agents": [1]}]).left.max() < 1e-4
 
 
 @pytest.mark.usefixtures("scratch")

@@ -111,3 +111,21 @@ def test_theory_gives_the_promise_exactly_and_the_accuracy_of_no_mask(seed):
     gaps = (masked.left - 0.6 * masked.floor).to_numpy()
     assert np.nanmin(gaps) >= 0 and np.nanmax(gaps) < 1e-3 and masked.floor.min() < 0.9
     assert masked.steady_state_msd == pytest.approx(result.steady_state_msd.sel(experiment="open").item(), rel=1e-4)
+
+
+@pytest.mark.usefixtures("scratch")
+def test_an_agent_that_would_mix_up_its_neighbours_masks_is_refused():
+    @netsim.protocol("by_hand")
+    class ByHand(netsim.Agent):
+        def project(self, psi):
+            return psi + (self.links.weights * (self.links.received - psi)).sum(axis=0)
+
+    @netsim.protocol("pulling")
+    class Pulling(netsim.Agent):
+        def project(self, psi):
+            return psi + self.pull(psi, self.links.received) if self.ticks % 3 == 2 else psi
+
+    for noise in "own_mask", "homomorphic":
+        plan_of(netsim.Scenario(network=GRAPH, experiment=[MASKED | {"protocol": "pulling", "noise": noise}]))
+        with pytest.raises(netsim.InputError, match=rf'"{noise}" works only if ByHand calls self\.pull'):
+            plan_of(netsim.Scenario(network=GRAPH, experiment=[MASKED | {"protocol": "by_hand", "noise": noise}]))

@@ -156,3 +156,19 @@ def test_swept_networks_go_by_name_and_graphs_of_one_size_differ():
     np.testing.assert_array_equal(graphs.msd, named.msd)
     assert graphs.msd[0, 0, -1] != graphs.msd[1, 0, -1]
     assert netsim.summarise(named)["best"]["set"] == {"network": named.msd[:, 0, -1].idxmin().item()}
+
+
+def test_a_tap_that_hears_part_of_a_large_network_shows_no_more_than_was_promised():
+    """Each agent's own mask is 200 times the shared task's variance times s, so only all 200 together leave 60%."""
+    masked = [{"name": "mask", "privacy": 0.6, "noise": "own_mask"}]
+    result = run(network=nx.cycle_graph(200), task={"dimension": 1}, experiment=masked, runs=200, duration=10)
+    assert result.privacy_left.isel(time=-1).min() > 0.8
+    assert judged(result, at_least={"privacy_left": 0.7})[0] is None
+    assert "It leaves 60% of a secret hidden" in judged(result, **HALF)[1] + netsim.summarise(result)["conclusion"]
+
+
+def test_a_share_always_comes_with_what_it_assumes():
+    average = {"kind": "average", "values": [0, 1, 1, 0]}
+    result = run(task=average, experiment=[{"obfuscation": "perturbing", "variance": 50.0}], duration=5, runs=100)
+    conclusion = netsim.summarise(result)["conclusion"]
+    assert conclusion.startswith("Learn alone") and "The shares are for Gaussian values" in conclusion

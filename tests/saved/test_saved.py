@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import netsim
 from netsim.ui.cli import app
-from netsim.ui.digest import digest
+from netsim.ui.summary_text import summary_text
 
 SAVED = Path(__file__).with_name("version-1")
 
@@ -46,9 +46,9 @@ def test_its_summary_has_every_figure_that_was_saved_beside_it(result):
 
 
 def test_its_tables_and_verdicts(result):
-    said = digest(result, brief=True)
-    assert said.tables[0].rows[2][:3] == ["private", "0.1", "-11.76 ±0.35"]
-    assert [word for word, _ in said.verdicts] == ["broken"] * 2 + ["exposed"] + ["unknown"] * 4 + ["held"]
+    summary = summary_text(result, brief=True)
+    assert summary.tables[0].rows[2][:3] == ["private", "0.1", "-11.76 ±0.35"]
+    assert [word for word, _ in summary.verdicts] == ["broken"] * 2 + ["exposed"] + ["unknown"] * 4 + ["held"]
 
 
 def test_a_copy_is_drawn_again(tmp_path):

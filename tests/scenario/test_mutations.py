@@ -13,8 +13,8 @@ from spine import random_scenario
 
 import netsim
 from netsim.scenario.files import dumps
-from netsim.ui.digest import digest
 from netsim.ui.examples import bundled
+from netsim.ui.summary_text import summary_text
 
 # Sizes are small or past the limits: those in between are valid, and merely take long.
 NUMBERS = [0, 1, 2, 3, 7, -1, 0.5, 0.999999, 1e-25, 1e-300, 1e25]
@@ -74,7 +74,7 @@ def test_any_changed_scenario_runs_or_is_refused(verb, seed):
     if (result := attempt(seed, verb)) is not None:
         summary = netsim.summarise(result)
         json.dumps(summary, allow_nan=False)
-        assert digest(result).headline
+        assert summary_text(result).headline
         for figures in summary["experiments"].values():
             assert figures["msd"] is not None or summary["warnings"]
 

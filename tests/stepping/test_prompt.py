@@ -133,3 +133,11 @@ def test_an_interrupt_inside_an_agent_loses_nothing(ring):
     assert sim.now == 20
     sim.run(), calm.run()
     np.testing.assert_array_equal(sim.errors, calm.errors)
+
+
+def test_agents_go_by_their_names_in_events_and_in_commands(typed):
+    towns = nx.path_graph(3)
+    nx.set_node_attributes(towns, {0: "Bath", 1: "St Ives", 2: "York"}, "name")
+    nx.write_graphml(towns, "towns.graphml")
+    status, out, _ = typed(netsim.Scenario(network={"file": "towns.graphml"}), 'crash "St Ives"; step 2')
+    assert status == 0 and "Agent St Ives has crashed" in out and "Bath sends" in out and "to St Ives" in out

@@ -127,3 +127,15 @@ def test_a_saved_result_redraws_as_vector_pdf_with_truetype_fonts(swept, tmp_pat
 def test_a_wrong_option_gets_a_cure(swept, tmp_path, options, cure):
     with pytest.raises(netsim.InputError, match=cure):
         plot(swept, tmp_path, **options)
+
+
+def test_a_mask_has_no_figure_or_rows_of_a_private_mean(result, printed):
+    assert "tap_power" in result and "rates" not in [chart.name for chart in charts(result)]
+    assert "Tap's test" not in printed(result) and "Mechanism" not in printed(result)
+
+
+def test_figures_of_a_wiretap_on_one_agent_say_where_a_tap_on_all_links_learns_more(result):
+    weaker = result.copy(deep=True)
+    weaker["privacy_left"].loc[{"experiment": "mask", "attack": "all_links"}] = 0.0
+    assert axes(weaker, "overview")[1].get_title("left").endswith("on all links: mask")
+    assert ["all links" in ax.get_title("left") for ax in axes(weaker, "network")] == [False, False, True]

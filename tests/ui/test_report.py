@@ -11,10 +11,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 import netsim
-from netsim.ui.digest import digest
 from netsim.ui.figures import lettering
 from netsim.ui.figures.catalogue import charts
 from netsim.ui.report import write_report
+from netsim.ui.summary_text import summary_text
 
 WORKS = [f"Regional water treatment works {side} pumping station" for side in ("North", "South")]
 TRIALS = ["公开", *(f"ATP with limit noise, privacy {share}, slow step" for share in (0.6, 0.3))]
@@ -102,10 +102,13 @@ def test_nothing_is_clipped_on_a_screen_a_phone_or_paper(browser, reports):
 
 
 def test_without_a_promise_or_after_a_divergence_there_is_still_an_answer():
-    said = digest(run())
-    assert "learning alone" in said.conclusion and said.glance[0][0] == "no promise"
+    summary = summary_text(run())
+    assert "learning alone" in summary.conclusion and summary.glance[0][0] == "no promise"
     diverged = run(task={"dimension": 1, "step_size": 50.0}, duration=20, experiment=[MASK])
-    assert digest(diverged).glance[0][:2] == ("diverged", "mask") and "Diverged: “mask”" in digest(diverged).conclusion
+    assert (
+        summary_text(diverged).glance[0][:2] == ("diverged", "mask")
+        and "Diverged: “mask”" in summary_text(diverged).conclusion
+    )
     assert all("iverged" in title for y in ("overview", "network") for title in titles(diverged, y))
     (legend,) = charts(diverged, y="tradeoff")[0].figure().legends
     assert legend.get_texts()[0].get_text() == "mask (diverged)"
@@ -114,7 +117,7 @@ def test_without_a_promise_or_after_a_divergence_there_is_still_an_answer():
 def test_what_was_not_measured_says_so_and_no_detail_stands_without_its_figure():
     few = run(runs=8, experiment=[{"protocol": "nocoop"}, {"name": "open"}])
     assert titles(few, "overview")[1].endswith("Not measured: open") and titles(few, "network")[1].endswith("measured)")
-    rows = [row[0] for row in digest(few).tables[0].rows]
+    rows = [row[0] for row in summary_text(few).tables[0].rows]
     assert rows[:4] == ["MSD, dB", "  exact", "Privacy error, dB", "  exact"]
 
 
@@ -125,15 +128,15 @@ def test_agents_go_by_name_and_those_that_leak_most_are_listed(tmp_path):
     tap = {"links": [[7, 8]], "targets": [7]}
     result = run(network={"file": str(tmp_path / "towns.graphml")}, runs=600, experiment=[MASK], eavesdropper=[tap])
     result["agent_left"].loc[{"agent": ["3", "23"]}] = [[0.02, 0.01]]
-    said = digest(result)
-    assert any("agent Kharkiv (7)" in sentence for _, sentence in said.verdicts)
-    assert said.tables[1].rows[0][:3] == ["mask", "Town 3 (23): 1%", "Town 3 (3): 2%"]
+    summary = summary_text(result)
+    assert any("agent Kharkiv (7)" in sentence for _, sentence in summary.verdicts)
+    assert summary.tables[1].rows[0][:3] == ["mask", "Town 3 (23): 1%", "Town 3 (3): 2%"]
     (ax,) = charts(result, y="network")[0].figure().axes
     assert {"Kharkiv (7)", "Town 3 (23)", "Town 3 (3)"} <= {text.get_text() for text in ax.texts}
 
 
 def test_long_names_are_kept_whole_and_apart(long, printed):
-    main = digest(long).tables[0]
+    main = summary_text(long).tables[0]
     assert main.header[1:] == TRIALS and [f"Left by {name}" for name in TAPS] == [
         row[0] for row in main.rows if row[0].startswith("Left by")
     ]
@@ -145,7 +148,7 @@ def test_a_sweep_keeps_every_case_by_agent_and_a_poll_every_map(poll):
     meters = [0.01 * k for k in range(1, 9)]
     edges = [[0, 1], [1, 2], [2, 0]]
     result = run(network={"edges": edges}, task={"kind": "flow"}, runs=16, sweep={"task.meter_error": meters})
-    table = next(table for table in digest(result).tables if table.title.startswith("Demand error by agent"))
+    table = next(table for table in summary_text(result).tables if table.title.startswith("Demand error by agent"))
     cells = [[float(cell.split(" ±")[0]) for cell in row[2:]] for row in table.rows]
     np.testing.assert_allclose(cells, result.demand_error_by_agent[:, 0], rtol=1e-3)
     assert titles(poll, "network") == list(poll.experiment)
@@ -154,10 +157,10 @@ def test_a_sweep_keeps_every_case_by_agent_and_a_poll_every_map(poll):
 def test_a_sweeps_verdict_quotes_its_worst_point_and_only_keys_that_apply():
     other = MASK | {"name": "other"}
     result = run(runs=400, experiment=[MASK, other], sweep={"experiment.other.privacy": [0.7, 0.3, 0.9]})
-    said = digest(result)
-    openings = {sentence.partition(", against")[0] for _, sentence in said.verdicts}
+    summary = summary_text(result)
+    openings = {sentence.partition(", against")[0] for _, sentence in summary.verdicts}
     assert openings == {"mask", "other at privacy = 0.3 (the worst of 3 points)"}
-    assert [row[:2] for row in said.tables[0].rows] == [["mask", "-"], *(["other", f"0.{k}"] for k in (7, 3, 9))]
+    assert [row[:2] for row in summary.tables[0].rows] == [["mask", "-"], *(["other", f"0.{k}"] for k in (7, 3, 9))]
     assert titles(result, "network")[:2] == ["mask", "other, privacy = 0.7"]
 
 
@@ -186,7 +189,7 @@ def test_the_page_holds_no_secret_values_and_nothing_to_work_them_out_from(keys,
 
 def test_rows_and_panels_that_say_nothing_are_left_out(poll):
     average = run(task={"kind": "average"}, runs=400, duration=30)
-    rows = {row[0] for row in digest(average).tables[0].rows}
+    rows = {row[0] for row in summary_text(average).tables[0].rows}
     assert "Learning error, dB" in rows and not rows & {"MSD, dB", "Drift of the average", "Left, one message"}
     assert [chart.name for chart in charts(poll)] == ["network", "overview", "tradeoff", "rates"]
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from netsim.results.cases import swept
+from netsim.results.variables import is_private_mean
 from netsim.theory import obfuscation
 from netsim.ui.figures.panels import name_rows
 from netsim.ui.figures.series import lines
@@ -70,7 +71,7 @@ def _panel(result: xr.Dataset, eigenvalue: float, multiple: float, ax: Axes, leg
 
 def rates(result: xr.Dataset, x: str) -> Chart | None:
     """Each private mean's error beside its formula, and the power of a tap's best test beside its bound."""
-    if swept(result) or "tap_power" not in result:
+    if swept(result) or not is_private_mean(result):
         return None
     final = result.isel(time=-1)
     error = partial(_beside, final, "msd", "msd_exact", title="Mean squared error", xscale="log")

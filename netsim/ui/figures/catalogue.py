@@ -7,14 +7,16 @@ from itertools import product
 
 import xarray as xr
 
-from netsim.core.errors import InputError, suggest
+from netsim.core.errors import InputError, listing, suggest
 from netsim.results.cases import swept
+from netsim.results.evidence import each_eavesdropper
 from netsim.results.names import with_names
-from netsim.results.variables import accuracy, measured, shown, variable
+from netsim.results.readings import PRIVACY
+from netsim.results.variables import accuracy, is_private_mean, measured, shown, variable
 from netsim.ui.figures import averages, panels
 from netsim.ui.figures.costs import against_costs
 from netsim.ui.figures.network import leak_map
-from netsim.ui.figures.series import at_end, left_out, of_worst_target, pick
+from netsim.ui.figures.series import at_end, leaks_more_to_all_links, left_out, lines, of_worst_target, pick
 from netsim.ui.figures.sheet import Chart, Panel
 from netsim.ui.figures.tradeoff import tradeoff
 from netsim.ui.tables import one_message_says_nothing
@@ -25,21 +27,20 @@ _KEYS, _EAVESDROPPERS = 3, 4  # that are drawn unasked
 def overview(result: xr.Dataset, x: str) -> Chart:
     """Accuracy, beside what an attacker with memory is left with."""
     names = _accuracy(result), "privacy_left"
-    audited = "neighbours" in result and (result["neighbours"] != "").any()  # a mask's ε has a tap's test too
-    if "tap_power" in result and not audited:  # a poll has its answer only in the end
+    title = "Privacy against a wiretap with memory"
+    if worse := [one.label for one in lines(result, x) if PRIVACY in result and leaks_more_to_all_links(result, one)]:
+        title += f"\nLess against a tap on all links: {listing(worse, 4)}"
+    if is_private_mean(result):  # it has its answer only in the end
         result = result.assign(
             at_end(result[[name for name in result if str(name).startswith(names)]], result).drop_vars("time")
         )
-    both = [
-        *_accuracy_panels(result, x),
-        *_panels(result, _best(result, "privacy_left", x), x, "Privacy against a wiretap with memory", "with_memory"),
-    ]
+    both = [*_accuracy_panels(result, x), *_panels(result, _best(result, "privacy_left", x), x, title, "with_memory")]
     return Chart("overview", _explained(*names), both)
 
 
 def privacy(result: xr.Dataset, x: str) -> Chart:
     """The papers' measure of privacy, beside what one message leaves."""
-    names = [own.name for own in shown(result) if own.figure == "privacy" and own.better]
+    names = [own.name for own in shown(result) if own.figure == "privacy" and own.better and result[own.name].count()]
     found = [one for name in names for one in _panels(result, _best(result, name, x), x, "Privacy against a neighbour")]
     if "privacy_left" in result and not one_message_says_nothing([at_end(result, result)]):
         names.append("privacy_left")
@@ -49,7 +50,7 @@ def privacy(result: xr.Dataset, x: str) -> Chart:
 
 def eavesdroppers(result: xr.Dataset, x: str) -> Chart | None:
     """What each eavesdropper is left with: of its worst target, and in the end of every target."""
-    found, names = [], _attackers(result)
+    found, names = [], [name for name, _ in each_eavesdropper(result)]
     for name in names[:_EAVESDROPPERS]:
         found.append(_worst(result, _best(result, "left", x), x, name))
         if x == "time":
@@ -149,7 +150,7 @@ def _panels(result: xr.Dataset, name: str, x: str, heading: str = "", attack: st
             words = heading or label.replace("_", " ").capitalize()
             yield from _panel(result, pick(result, name, attack=label), name, x, words)
     elif "target" in dims and (x != "time" or "time" in dims):
-        yield from (_worst(result, name, x, label) for label in _attackers(result))
+        yield from (_worst(result, name, x, label) for label, _ in each_eavesdropper(result))
     elif "eavesdropper" in dims:
         for label in result.indexes["eavesdropper"]:
             if (data := pick(result, name, eavesdropper=label))["value"].count():
@@ -175,14 +176,6 @@ def _panel(result: xr.Dataset, data: xr.Dataset, name: str, x: str, heading: str
 def _worst(result: xr.Dataset, name: str, x: str, eavesdropper: str) -> Panel:
     data = of_worst_target(pick(result, name, eavesdropper=eavesdropper), result, eavesdropper)
     return panels.curves(result, data, name, x, f"{eavesdropper}: the target with least left")
-
-
-def _attackers(result: xr.Dataset) -> list[str]:
-    """Return the eavesdroppers that are after agents' secrets."""
-    if "floor" not in result:
-        return []
-    floors = result.variables["floor"]
-    return [name for k, name in enumerate(result.indexes["eavesdropper"]) if floors.isel(eavesdropper=k).count()]
 
 
 def _others(result: xr.Dataset, x: str) -> Iterator[str]:

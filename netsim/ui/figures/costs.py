@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FormatStrFormatter, MaxNLocator, NullFormatter
 
 from netsim.results.cases import cases, swept
-from netsim.results.readings import alone, reading
+from netsim.results.readings import reading
 from netsim.results.variables import DECIBELS, accuracy, variable
 from netsim.results.wording import short_key
-from netsim.ui.figures.panels import ALONE, finish
-from netsim.ui.figures.series import in_shown_units, style_of
+from netsim.ui.figures.panels import finish, mark_alone
+from netsim.ui.figures.series import in_shown_units, marker_size, style_of
 from netsim.ui.figures.sheet import Chart, Legend
 
 _SO_FAR = {"bits_sent": "bits_so_far", "energy": "energy_so_far"}
@@ -34,7 +34,7 @@ def against_costs(result: xr.Dataset) -> Chart | None:
 def _panel(result: xr.Dataset, name: str, cost: str, ax: Axes, legend: Legend) -> None:
     """Without a sweep, a line shows the way to each final value, where both are known over time."""
     every, extras, keys = cases(result), Legend(), swept(result)
-    key, so_far = next(iter(keys), ""), _SO_FAR.get(cost)
+    so_far = _SO_FAR.get(cost)
     for number, experiment in enumerate(result.indexes["experiment"]):
         style, legend[experiment] = style_of(number), style_of(number) | {"linestyle": "none"}
         style["marker"] = ""
@@ -42,14 +42,9 @@ def _panel(result: xr.Dataset, name: str, cost: str, ax: Axes, legend: Legend) -
             own = result.isel(experiment=number)
             ax.plot(own[so_far], in_shown_units(name, own[name].to_numpy()), **style)
         for case in (case for case in every if case.name == experiment and not case.diverged):
-            size = 4 + 5 * case.place[key] / max(len(keys[key]) - 1, 1) if key in case.changes else 6.5
             level = in_shown_units(name, reading(case.final, name).value)
-            ax.plot(float(case.final[cost]), level, markersize=size, clip_on=False, **legend[experiment])
-    lone = [case for case in every if case.is_alone]
-    levels = in_shown_units(name, np.array([alone(case, lone, name).value for case in every]))
-    if len(levels := levels[np.isfinite(levels)]):
-        for level in {levels.min(), levels.max()}:
-            ax.axhline(level, **extras.setdefault("learning alone" + ", best and worst" * bool(np.ptp(levels)), ALONE))
+            ax.plot(float(case.final[cost]), level, markersize=marker_size(case), clip_on=False, **legend[experiment])
+    mark_alone(ax, every, name, extras)
     own_cost = variable(cost)
     ax.margins(y=0.1)
     ax.set(

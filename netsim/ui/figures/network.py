@@ -13,14 +13,14 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from netsim.ui.figures.lettering import LINE, font, legible, width, wrapped
-from netsim.ui.figures.series import Line, left_out, lines
+from netsim.ui.figures.series import Line, leaks_more_to_all_links, left_out, lines
 from netsim.ui.figures.sheet import Chart, Legend, Panel
 from netsim.ui.layout import positions
 
 _PANELS, _NAMED, _SOME = 12, 30, 10  # maps; agents up to which all are named, and how many are named of more
 _AGENTS, _LINKS = 5_000, 10_000  # that are drawn
 _COLOURS = colormaps["YlOrRd"]  # darker with every step, so that hue is not needed
-_SIZE = 7  # of names, in points
+_SIZE, _WIDEST = 8, 4.6  # points of a name, and inches of a map, at which names are still legible on a phone
 _SIDES = (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "0.15", "shrinkA": 0, "shrinkB": 1}
 _BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.4}
@@ -64,18 +64,20 @@ def _arrangement(panels: int, places: Any, ids: list[str]) -> tuple[int, tuple[f
     page *= max(1, panels / 6)
 
     def drawn(columns: int) -> float:
-        return min(7 / columns - 0.3, (min(page / -(-panels // columns), 4.5) - 0.4) / shape)
+        return min(7 / columns - 0.3, _WIDEST - 0.3, (min(page / -(-panels // columns), 4.5) - 0.4) / shape)
 
     choices = range(1, 3 if panels == 4 or sum(map(len, ids)) > 80 else 4)[:panels]
     columns = max(choices, key=lambda columns: drawn(columns) * columns**0.2)  # in a near tie, fewer rows
-    across = min(7 / columns, 4.6 if ids else 7)  # so that names stay legible on a phone
+    across = min(7 / columns, _WIDEST)
     return columns, (across, 0.4 + max(shape * min(drawn(columns), across - 0.3), 1.0))
 
 
 def _title(result: xr.Dataset, line: Line, leaks: Any) -> str:
     if result.variables["diverged_at"].isel(line.place).count():
         return f"{line.label} (diverged)"
-    return f"{line.label} (not measured)" if np.isnan(leaks).all() else line.label
+    if np.isnan(leaks).all():
+        return f"{line.label} (not measured)"
+    return line.label + " (more leaks to a tap on all links)" * leaks_more_to_all_links(result, line)
 
 
 def _drawable(pairs: Any, leaks: Any) -> tuple[Any, Any, str]:
@@ -109,7 +111,7 @@ def _map(
         style = {"marker": "o", "markersize": 8, "markeredgecolor": "0.25", "markeredgewidth": 0.4, "linestyle": "none"}
         legend["100% leaks" if share == 1 else f"{share:.0%}"] = style | {"color": _COLOURS(share)}
     ax.set_title(legible(title), loc="left", **font(title))
-    ax.margins(0.06 if not small else 0.1 if max(map(len, ids)) <= 2 else 0.2)
+    ax.margins(0.06 if not small else 0.1 if max(map(len, ids)) <= 2 else 0.13)
     ax.set_aspect("equal", "datalim")
     ax.set_axis_off()
     named = (

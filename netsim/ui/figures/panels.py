@@ -8,24 +8,25 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullLocator
 
 from netsim.core.errors import listing
-from netsim.results.cases import swept
+from netsim.results.cases import Case, swept
+from netsim.results.readings import alone
 from netsim.results.variables import SHARE, variable
 from netsim.results.wording import unit
 from netsim.ui.figures.lettering import font, legible, wrapped
-from netsim.ui.figures.series import Line, at_end, lines, scaled
+from netsim.ui.figures.series import Line, at_end, in_shown_units, lines, scaled
 from netsim.ui.figures.sheet import Legend, Panel
 
 LABELS = 16
 _POINTS = 600  # of a curve: more than a panel has pixels
 _EXACT: dict[str, Any] = {"color": "black", "linewidth": 0.6}
 PROMISE: dict[str, Any] = {"color": "0.35", "linewidth": 1.0, "linestyle": (0, (1, 1.5)), "zorder": 1.5}
-ALONE: dict[str, Any] = {"color": "0.45", "linewidth": 1.0, "linestyle": (0, (5, 2)), "zorder": 1.6}
+_ALONE: dict[str, Any] = {"color": "0.45", "linewidth": 1.0, "linestyle": (0, (5, 2)), "zorder": 1.6}
 _LOOSE: dict[str, Any] = {"linestyle": "none"}
 _FLOOR: dict[str, Any] = {"color": "0.7", "linewidth": 2.5, "solid_capstyle": "butt", "zorder": 1.4}
 # What is drawn beside a value, by its role in `pick`.
 _MARKS = {
     "exact": ("theory", _EXACT),
-    "alone": ("learning alone", ALONE),
+    "alone": ("learning alone", _ALONE),
     "floor": ("floor", _FLOOR),
     "promise": ("promised", PROMISE),
 }
@@ -98,6 +99,15 @@ def dots(result: xr.Dataset, data: xr.Dataset, name: str, dim: str, labels: Any,
         finish(ax, result, name, (heading + part).lstrip() + _gaps(result, name, every, empty), legend, extras, "x")
 
     return panel
+
+
+def mark_alone(ax: Axes, every: list[Case], name: str, extras: Legend) -> None:
+    """Draw the level of learning alone or, where a sweep changes it, its best and its worst."""
+    lone = [case for case in every if case.is_alone]
+    levels = in_shown_units(name, np.array([alone(case, lone, name).value for case in every]))
+    if len(levels := levels[np.isfinite(levels)]):
+        for level in {levels.min(), levels.max()}:
+            ax.axhline(level, **extras.setdefault("learning alone" + ", best and worst" * bool(np.ptp(levels)), _ALONE))
 
 
 def name_rows(ax: Axes, labels: Any) -> None:

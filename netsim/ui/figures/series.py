@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from netsim.results.cases import keys_for, swept
+from netsim.results.cases import Case, keys_for, swept
 from netsim.results.variables import DECIBELS, RATIO, SHARE, variable
 from netsim.results.wording import setting
 from netsim.ui.palette import COLOURS
@@ -71,6 +71,12 @@ def style_of(number: int) -> dict[str, Any]:
     return {"color": COLOURS[colour], "marker": marker, "linestyle": dashes}
 
 
+def marker_size(case: Case) -> float:
+    """Return a size that grows along the first swept key."""
+    key = next(iter(case.place), "")
+    return 4 + 5 * case.place[key] / max(len(swept(case.final)[key]) - 1, 1) if key in case.changes else 6.5
+
+
 def _count(applying: list[list[str]], counts: dict[str, int]) -> int:
     """Return how many lines there are with so many values of each key, given the keys of each experiment."""
     return sum(math.prod(counts.get(key, 1) for key in keys) for keys in applying)
@@ -101,6 +107,13 @@ def at_end(data: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
     ends, times = result.variables["final_time"], result.indexes["time"]
     places = ends.copy(data=np.searchsorted(times, np.nan_to_num(ends.data)))
     return data.isel(time=places, missing_dims="ignore")
+
+
+def leaks_more_to_all_links(result: xr.Dataset, line: Line) -> bool:
+    """Return whether a tap on all links ends up with far more than one on an agent, which is what figures draw."""
+    final = at_end(pick(result, "privacy_left")[["value"]], result).isel(line.place).variables["value"]
+    memory = final.isel(attack=result.indexes["attack"].get_loc("with_memory"))
+    return bool((final.isel(attack=-1) < memory - 0.1).any())  # older results end with `with_memory`
 
 
 def of_worst_target(data: xr.Dataset, result: xr.Dataset, eavesdropper: str) -> xr.Dataset:

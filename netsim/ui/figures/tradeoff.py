@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 
 from netsim.results.cases import Case, cases, swept
 from netsim.results.goal import standings
-from netsim.results.readings import PRIVACY, Reading, alone, reading, strongest
+from netsim.results.readings import PRIVACY, Reading, reading, strongest
 from netsim.results.variables import accuracy, variable
 from netsim.results.wording import short_key
-from netsim.ui.figures.panels import ALONE, PROMISE, finish
-from netsim.ui.figures.series import in_shown_units, style_of
+from netsim.ui.figures.panels import PROMISE, finish, mark_alone
+from netsim.ui.figures.series import in_shown_units, marker_size, style_of
 from netsim.ui.figures.sheet import Chart, Legend
 
 _BARS = 200  # cases, past which bars and second markers would only hide the picture
@@ -40,11 +40,7 @@ def _panel(result: xr.Dataset, name: str, ax: Axes, legend: Legend) -> None:
         gaps = {_draw(ax, case, name, style, extras if len(every) <= _BARS else None) for case in own} - {""}
         some = " at some points" * (len(own) > 1)
         legend[f"{experiment} ({', '.join(sorted(gaps))}{some})" if gaps else experiment] = style
-    lone = [case for case in every if case.is_alone]
-    levels = in_shown_units(name, np.array([alone(case, lone, name).value for case in every]))
-    if len(levels := levels[np.isfinite(levels)]):
-        for level in {levels.min(), levels.max()}:
-            ax.axhline(level, **extras.setdefault("learning alone" + ", best and worst" * bool(np.ptp(levels)), ALONE))
+    mark_alone(ax, every, name, extras)
     if ranked := standings(result, every):
         if (bound := ranked.goal.at_least.get(PRIVACY)) is not None:
             ax.axvline(100 * bound, **extras.setdefault("goal", PROMISE))
@@ -67,8 +63,7 @@ def _draw(ax: Axes, case: Case, name: str, style: dict[str, Any], extras: Legend
     if math.isnan(left.value):
         ax.plot([0, 100], [y, y], color=style["color"], linewidth=0.8)
         return "privacy not measured"
-    key = next(iter(case.place), "")
-    size = 4 + 5 * case.place[key] / max(len(swept(case.final)[key]) - 1, 1) if key in case.changes else 6.5
+    size = marker_size(case)
     ax.plot(100 * left.value, y, markersize=size, **style)
     if extras is not None:
         ax.plot(100 * (left.value + 2 * left.error * np.array([-1, 1])), [y, y], color=style["color"], linewidth=0.8)

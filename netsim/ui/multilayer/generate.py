@@ -146,7 +146,8 @@ def privatize(
             warnings.append("Only rows are protected: nodes that are also columns show in the other rows.")
         released = np.stack([ml.privatize_nodes(A, epsilon, seed=rng) for A in stream])
     else:
-        loops = not all(map(lacks_loops, stream))
+        if loops := not all(map(lacks_loops, stream)):
+            warnings.append("The release shows that there are self-loops, though not which; ε does not cover that.")
         released = np.stack([flips.apply(A, directed=directed, loops=loops, seed=rng) for A in stream])
         result |= {"add": flips.add, "drop": flips.drop}
     epsilon = epsilon or flips.epsilon

@@ -101,7 +101,7 @@ class Actions:
         self.rows.clear()
         for action in reversed(actions):
             when = sim.timing.base.time(action.instant)
-            text = f"t = {when:.6g}: {_told(action, sim.agents.labels)}"
+            text = f"t = {when:.6g}: {_told(action, sim.network.labels)}"
             with self.marks:
                 mark = ui.element("button").classes("mark" + " fault" * action.is_fault)
                 mark.style(f"left: {100 * when / sim.duration:.2f}%").props["title"] = text

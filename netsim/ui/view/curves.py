@@ -71,7 +71,7 @@ class Curves:
 
 class _Card:
     def __init__(self, attacker: Attacker, player: Player) -> None:
-        self.target, self.player, labels = attacker.followed[0], player, player.sim.agents.labels
+        self.target, self.player, labels = attacker.followed[0], player, player.sim.network.labels
         with ui.element().classes("card eavesdropper") as self.card:
             with ui.element().classes("line"):
                 ui.label(placement(attacker.eavesdropper, labels)).classes("heading")
@@ -113,7 +113,7 @@ def _msd(comparison: Comparison) -> Series:
 
 def _leak(comparison: Comparison, attacker: Attacker, target: str) -> Leak:
     """Return the curves of all followed targets or, where experiments are overlaid, those of one target in each."""
-    sim, labels = comparison.sim, comparison.sim.agents.labels
+    sim, labels = comparison.sim, comparison.sim.network.labels
     if not attacker.started:
         return Leak([], [], f"It starts to listen at t = {attacker.eavesdropper.start:.6g}.")
     if comparison.overlays:

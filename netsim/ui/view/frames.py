@@ -26,7 +26,7 @@ def drawing(sim: Simulation) -> dict[str, Any]:
     radius = min(0.022, 0.15 / network.size**0.5)
     places = _spread((places - places.min(axis=0)) / (np.ptp(places, axis=0).max() or 1), 3 * radius)
     return {
-        "names": list(sim.agents.labels.values()),
+        "names": list(sim.network.labels.values()),
         "order": np.argsort(-network.degrees, kind="stable").tolist(),
         "places": (places - places.min(axis=0)).round(4).tolist(),
         "radius": radius,

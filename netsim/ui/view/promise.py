@@ -91,4 +91,4 @@ def _figures(sim: Simulation, attacker: Attacker, thorough: bool) -> xr.Dataset:
         "target_secret": sim.model.secret_names[wanted] if isinstance(wanted, str) else "secret",
         "target_sample": f"a sample: the {len(targets)} nearest agents" if is_sample else "",
     }
-    return xr.Dataset(figures, {"target": [sim.agents.labels[name] for name in targets]})
+    return xr.Dataset(figures, {"target": [sim.network.labels[name] for name in targets]})

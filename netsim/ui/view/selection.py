@@ -48,7 +48,7 @@ class Selection:
         state = "cut" if tuple(ids) in sim.cuts else "down" if tuple(ids) in sim.down else "up"
         flying = "\n".join(map(str, [m for m in sim.in_flight if {m.sender, m.receiver} == set(ids)][:10]))
         title, facts = (
-            "Link " + " – ".join(map(sim.agents.labels.__getitem__, ids)),
+            "Link " + " – ".join(map(sim.network.labels.__getitem__, ids)),
             {"state": state, "in flight": flying or "none"},
         )
         return Picked(ids, title, facts, ["Tap", "Restore" if state == "cut" else "Cut"])

@@ -30,7 +30,7 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True)
-class Digest:
+class SummaryText:
     headline: str
     conclusion: str
     glance: list[tuple[str, str, str]]  # for each experiment: its worst verdict's word, its name, and a few words
@@ -45,7 +45,7 @@ class Digest:
         return [(word, _MEANINGS[word]) for word in WORDS if any(word == own for own, _ in self.verdicts)]
 
 
-def digest(result: xr.Dataset, brief: bool = False) -> Digest:
+def summary_text(result: xr.Dataset, brief: bool = False) -> SummaryText:
     """Return what there is to say of a result. `brief` is for the terminal: fewer details, but the user's own data."""
     result = with_names(result)
     every = cases(result)
@@ -60,7 +60,7 @@ def digest(result: xr.Dataset, brief: bool = False) -> Digest:
     ]
     key = ["Privacy is measured on a synthetic twin."] * ("leakage_measured_on" in result)
     key += ["± is one standard error, unless too small to show."] * (result.attrs["engine"] != "theory")
-    return Digest(
+    return SummaryText(
         _headline(result),
         printable(conclusion(result, every, ranked)),
         [_glance(own) for own in by_name.values()],
@@ -128,9 +128,14 @@ def _glance(own: list[Case]) -> tuple[str, str, str]:
     if not math.isnan(worst.left):
         promised = float(case.final["promised"])
         words += f": {percent(worst.left)} is left" + (f", of a promised {percent(promised)}" if promised else "")
-    words += "" if case.promises else ", and nothing is promised"
+    if not case.promises:
+        if (left := strongest(case.final)).value < worst.left - 0.01:  # the wiretaps give no verdict without a promise
+            words = describe(PRIVACY, left, case.final)
+        words += ", and nothing is promised"
     better = [one.word for one in case.verdicts if one.word in ("held", "safe") and one.word != worst.word]
     rest = [f" {word.capitalize()} against {better.count(word)} more." for word in dict.fromkeys(better)]
     if not case.final["promised"] and (bound := text(case.final, "bound")):  # an ε covers some attackers only
         rest.append(f" {bound}")
+    if worst.word in ("held", "safe") and (assumes := text(case.final, "assumes")):
+        rest.append(f" {assumes}")
     return worst.word, printable(case.title), printable(f"{words}.{''.join(rest)}")
