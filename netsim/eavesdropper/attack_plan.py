@@ -166,7 +166,7 @@ def _shortage(
     scale = features.model.scenario.runs / max(runs, 1)  # a fit may have only some of the runs
     if not all(found):
         least = max(features.size(source, MERGES[-1]) for listener in own for source in listener.holdings)
-        needed = math.ceil(max(scale, 1) * max(FEWEST, 2 * NEEDED * least))
+        needed = math.ceil(max(scale, 1) * max(FEWEST, 2 * NEEDED * least, 2 * runs))
         return [f"{title} is not measured, as the runs are too few for its features; try {needed:,}."]
     offered = [sum(map(features.size, listener.holdings)) for listener in own]
     if own[0].figure == "all_links" or all(
@@ -177,7 +177,7 @@ def _shortage(
         FEATURES if own[0].eavesdropper and scale <= 1 else _UNASKED
     )
     cure = f" To use all, try {math.ceil(max(scale, 1) * NEEDED * max(offered)):,} runs." if helps else ""
-    return [f"{title} uses some of what it hears only in sums, so a little more may leak.{cure}"]
+    return [f"{title} uses some of what it hears only in sums, so more may leak.{cure}"]
 
 
 def _plan_sums(plan: AttackPlan, tiers: list[tuple[int, int]], timing: Timing) -> None:

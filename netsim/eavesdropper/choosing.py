@@ -49,7 +49,7 @@ class Chooser:
         first = next((source for source in ordered if source.kind in MESSAGES), ordered[0])
         wanted = [[first]] * fine + [[source for source in ordered if source.agent in near] or [first]] * coarse
         merges = {next((m for m in MERGES if self._size(own, target, m) <= self.budget), MERGES[-1]) for own in wanted}
-        found = (self._fill(ordered, target, merge) for merge in sorted(merges))
+        found = (self._fill(ordered, first, target, merge) for merge in sorted(merges))
         return [choice for choice in found if first in choice.sources]
 
     def rows(self, choice: Choice, target: int) -> list[int]:
@@ -76,15 +76,15 @@ class Chooser:
         few = sum(map(self.features.size, dealt)) <= self.budget // 4  # they are small, and tell much from afar
         return list(dict.fromkeys([*dealt, *found])) if few else found
 
-    def _fill(self, ordered: list[Source], target: int, merge: int) -> Choice:
+    def _fill(self, ordered: list[Source], first: Source, target: int, merge: int) -> Choice:
         """Take sources while they fit. The sum is left out if it would crowd out the first message."""
-        for reserved in self._size([], target, merge), 0:
+        for reserved, order in (self._size([], target, merge), ordered), (0, dict.fromkeys([first, *ordered])):
             room, chosen = self.budget - reserved, []
-            for source in ordered:
+            for source in order:
                 if (size := self.features.size(source, merge)) <= room:
                     chosen.append(source)
                     room -= size
-            if any(source.kind in MESSAGES for source in chosen):
+            if first in chosen:
                 break
         rest = tuple(source for source in self._summable if source not in chosen) if reserved else ()
         return Choice(tuple(chosen), merge, rest)

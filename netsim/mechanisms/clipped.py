@@ -50,7 +50,10 @@ class Clipped(Mechanism):
 
     key = "epsilon"
     needs = "records"
-    neighbours = "Neighbouring records differ in one training row of one agent."
+    neighbours = (
+        "Neighbouring records differ in one training row of one agent. The numbers of rows count as public, and so "
+        "does what was fitted before the run: the scaling, the outliers, the step size and the pooling."
+    )
 
     def __init__(self, model: Any, experiment: Experiment) -> None:
         super().__init__(model, experiment)
@@ -62,11 +65,6 @@ class Clipped(Mechanism):
         self.deviations = 2 * self.clip * np.sqrt(self.uses) / mu_of(self.epsilon, model.scenario.delta)
         # At the full step the noise would drown what was learnt. The factor follows from public numbers alone.
         self.gains = np.minimum(1, WANDER / (steps * self.deviations * np.sqrt(self.budgets / self.batches)))
-        self.notes.append(
-            f"ε = {self.epsilon:g} hides any one training row from all that an agent sends and learns. It takes as "
-            "public the numbers of rows, and what was fitted before the run: the scaling, the outliers, the step size "
-            "and the pooling."
-        )
 
     @property
     def label(self) -> str:

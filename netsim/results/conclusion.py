@@ -210,7 +210,9 @@ def _on_privacy(case: Case) -> Iterator[str]:
     if (sample := text(case.final, "sample")) and text(case.final, "proven") != "everything":
         yield f"The wiretaps hear only {sample}, and one that hears all may learn more."
     if not case.final["promised"]:  # a promise that is not a share needs spelling out
-        yield text(case.final, "bound")
+        epsilon = float(case.final.get("epsilon", math.nan))
+        spelt_out = f"It gives ε = {epsilon:g}. {text(case.final, 'neighbours')}" * (not math.isnan(epsilon))
+        yield text(case.final, "bound") or spelt_out
     if _against(case, "broken"):
         yield "Its own promise is broken."
     elif exposed := _against(case, "exposed"):

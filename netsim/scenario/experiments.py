@@ -127,7 +127,8 @@ class Eavesdropper(Section):
     infer: Literal["secrets", "communities"] = "secrets"
     """With `communities` it sees only who talks to whom, when, and on which layer."""
     attack: Annotated[Any, WithJsonSchema({"type": "string"})] = None
-    """`linear`, `learned` or a plugin's name; in Python also a scikit-learn regressor. Default: as `attacks`."""
+    """`linear`, `learned`, `increments` or a plugin's name; in Python also a scikit-learn regressor. Default: as
+    `attacks`."""
 
     @property
     def wants(self) -> str:

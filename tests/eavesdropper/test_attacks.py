@@ -129,3 +129,10 @@ def test_the_worst_of_equal_agents_is_unbiased_and_its_standard_error_is_honest(
 def test_targets_that_are_left_out_are_mentioned(agents, warned):
     scenario = netsim.Scenario(runs=1, network=nx.path_graph(agents), eavesdropper=[{"links": [[0, 1]]}])
     assert any("only the 128 nearest" in warning for warning in netsim.check(scenario)["warnings"]) == warned
+
+
+def test_an_insider_with_many_links_is_measured_where_its_nearest_message_just_fits():
+    keys = {"network": nx.grid_2d_graph(3, 3), "task": {"kind": "flow"}, "runs": 260, "duration": 300}
+    masked = [{"privacy": 0.6, "noise": "mask"}]
+    report = netsim.check(netsim.Scenario(**keys, experiment=masked, eavesdropper=[{"agents": "each"}]))
+    assert not any("not measured" in warning for warning in report["warnings"])

@@ -36,7 +36,7 @@ def wrapped(text: object, inches: float, size: float) -> str:
     if width(text := legible(text), size) <= inches:
         return text
     lines = [""]
-    for word in re.findall(r"\S+ *", text):
+    for word in re.findall(r"(?:[^\s_-]+[_-]*|[_-]+) *", text):
         for part in [word] if width(word, size) <= inches else word:
             if lines[-1] and width((lines[-1] + part).rstrip(), size) > inches:
                 lines.append("")
