@@ -3,6 +3,7 @@
 import io
 from pathlib import Path
 
+import h5netcdf
 import h5py
 import xarray as xr
 
@@ -15,7 +16,9 @@ _MARK = b"netsim: the last 32 bytes of this file are the SHA-256 of the rest"
 
 def write_dataset(file: Path, dataset: xr.Dataset) -> None:
     """Write a dataset whole, with its checksum."""
-    memory = io.BytesIO(dataset.to_netcdf(engine="h5netcdf"))  # HDF5 does not survive a full disk
+    memory = io.BytesIO()  # HDF5 does not survive a full disk
+    with h5netcdf.File(memory, "w") as stored:  # `to_netcdf` would import Dask's cluster, to see if one is running
+        dataset.dump_to_store(xr.backends.H5NetCDFStore(stored))
     with h5py.File(memory, "r+") as stored:
         h5py.h5o.set_comment(stored.id, _MARK)
     memory.seek(0, io.SEEK_END)

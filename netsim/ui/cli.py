@@ -45,7 +45,7 @@ def run(
 
     with importing():
         from netsim.study import folder, runner
-        from netsim.ui import report, terminal
+        from netsim.ui import terminal
         from netsim.ui.studies import cluster_client, study_folder
 
     with study_folder(out, file.stem, resume) as place:
@@ -56,6 +56,8 @@ def run(
             )
         folder.save(result, place)
         terminal.show(result, as_json)
+        with importing():  # only now, so that Matplotlib takes the memory that the run has freed
+            from netsim.ui import report
         report.write_report(result, place)
     terminal.tell(f"Results are in {place}. Open report.html there, or see overview.png.")
     if result["diverged_at"].notnull().any():
