@@ -102,13 +102,14 @@ def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda
     engine = (SimPyEngine if batch.engine == "simpy" else CompiledEngine)(state)
     agents, _, _, recorder = state.arrays
     sources = recorder.curves, agents.estimates, agents.truth, agents.goals
-    ends = _Ends(*(np.empty((*source.shape[:-1], runs)) for source in sources))
+    alone = len(batch.cuts) == 2  # one chunk needs no copy, and its curves can be large
+    ends = _Ends(*(own[..., :runs] if alone else np.empty((*own.shape[:-1], runs)) for own in sources))
     tally, bill, cursor, ticks = Tally(), Bill(plan, runs), recorder.cursor[0], agents.members["steps"]
     features = list[Array]()
     for first, end in pairwise(batch.cuts.tolist()):
         state.start(first, end)
         engine.run(lambda share, first=first, end=end: report(first + share * (end - first)))  # type: ignore[misc]
-        for kept, source in zip(ends, sources, strict=True):
+        for kept, source in () if alone else zip(ends, sources, strict=True):
             kept[..., first:end] = source[..., : end - first]
         bill.take(state.pinned.bus, ticks.sum(), first, end)
         if cursor["culprit"] >= 0:
@@ -122,7 +123,7 @@ def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda
         columns = np.hstack([np.zeros((1 + len(plan.attacks.kept), 0)), *features])
         for group, sums in tally.groups.items():
             sums["kept"] = columns[:, plan.group_of(columns[0].astype(int)) == group]
-    tally.estimate = ends.estimates[:, 0] if batch.runs[0] == 0 else None
+    tally.estimate = ends.estimates[:, 0].copy() if batch.runs[0] == 0 else None
     return tally
 
 
@@ -134,14 +135,16 @@ def _add_up(tally: Tally, state: BatchState, figures: dict[str, Array]) -> None:
             "products": state.arrays.recorder.sums[row],
         }
         for name, values in figures.items():
-            sums[name], sums[f"{name} squares"] = values[..., own].sum(axis=-1), (values[..., own] ** 2.0).sum(axis=-1)
+            part = values[..., own]
+            sums[name], sums[f"{name} squares"] = part.sum(axis=-1), np.einsum("...r,...r", part, part, dtype=float)
 
 
 def _figures(state: BatchState, ends: _Ends) -> dict[str, Array]:
     """Return every figure that is a mean over runs, for each run."""
     plan, model, protocol, curves = state.plan, state.plan.model, state.plan.protocol, ends.curves
     errors = np.add.reduceat((ends.goals - ends.estimates) ** 2, model.starts[:-1])
-    figures = {"msd": curves[:, record.MSD] * (model.network.size / protocol.learners), "agent_msd": errors}
+    curves[:, record.MSD] *= model.network.size / protocol.learners
+    figures = {"msd": curves[:, record.MSD], "agent_msd": errors}
     errors[~protocol.honest] = np.nan
     if plan.timing.steady is not None:
         figures["steady_msd"] = figures["msd"][plan.timing.steady].mean(axis=0)

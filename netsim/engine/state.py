@@ -11,6 +11,7 @@ from netsim.bus.script import Scripted
 from netsim.bus.state import Bus, new_inbox
 from netsim.core.draws import Runs
 from netsim.core.kernel import Array, aligned, compiled, offsets, table
+from netsim.core.pages import paged
 from netsim.core.pinning import address_of, pin, pointer
 from netsim.eavesdropper import taps
 from netsim.eavesdropper.lmmse import GROUPS
@@ -45,14 +46,14 @@ class BatchState:
             honest=protocol.honest,
             cursor=table(CURSOR, 1),
             times=timing.records,
-            curves=aligned(len(timing.records), record.RECORDED + 2 * len(protocol.definition.recorded), width),
+            curves=paged(len(timing.records), record.RECORDED + 2 * len(protocol.definition.recorded), width),
             errors=aligned(width),
             moments=attacks.moments,
             tiles=attacks.tiles,
             features=aligned(attacks.features.rows, width),
             centred=attacks.centred,
             segments=table(SEGMENT, GROUPS * bool(attacks.regressions)),
-            sums=np.zeros((len(self.groups), attacks.size)),
+            sums=paged(len(self.groups), attacks.size),
         )
         side_by_side = Runs(plan.model.seed, lanes, aligned(width, dtype=np.int64))
         bus = timing.new_bus(protocol.bus_settings(timing.settings)._replace(contended=plan.contended), side_by_side)

@@ -1,5 +1,7 @@
 """From one experiment's sums to its figures."""
 
+import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,11 +107,8 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally, engine: str)
             found |= {key: xr.DataArray(values, axes, dims) for key, values in ((name, mean), (f"{name}_se", error))}
         for name, values in (model.details(tally.estimate) if tally.estimate is not None else {}).items():
             found[name] = xr.DataArray(values, model.axes(name), tuple(model.axes(name)))
-        findings, deaf = strongest(Sample(attacked, heard, engine)), attacked.attacks.deaf(heard.column("products"))
-        leakage = Leakage(attacked, heard.runs, findings).dataset(
-            attacked.attacks.listeners, findings.errors, observed, deaf
-        )
-        notes += findings.notes
+        leakage, doubts = _leakage(Sample(attacked, heard, engine), observed)
+        notes += doubts
     if not model.neighbours_figure:
         leakage = leakage.drop_vars([name for name in leakage if "privacy_error" in str(name)])
     found |= private.figures() if (private := _differentially_private(plan)) else {}
@@ -120,6 +119,22 @@ def outcome(plan: Plan, tally: Tally, attacked: Plan, heard: Tally, engine: str)
         "agent_steps": steps,
     }
     return Outcome(figures.assign(counts), notes)
+
+
+def _leakage(sample: Sample, observed: dict[str, xr.Dataset]) -> tuple[xr.Dataset, list[str]]:
+    """Return the figures of privacy, and notes on them. Times at which no attack is scored take no room meanwhile."""
+    plan, tally = sample.plan, sample.tally
+    scored, times = plan.attacks.moments["pairs"] > 0, plan.timing.times
+    certain = any(not listener.holdings for listener in plan.attacks.listeners)  # such a one has figures at all times
+    if thinned := bool(plan.attacks.regressions) and not (certain or observed or scored.all()):
+        attacks, timing = copy.copy(plan.attacks), plan.timing
+        attacks.moments, steady = attacks.moments[scored], None if timing.steady is None else timing.steady[scored]
+        plan = replace(plan, attacks=attacks, timing=replace(timing, records=timing.records[scored], steady=steady))
+    findings, deaf = strongest(sample._replace(plan=plan)), plan.attacks.deaf(tally.column("products"))
+    found = Leakage(plan, tally.runs, findings).dataset(plan.attacks.listeners, findings.errors, observed, deaf)
+    if thinned:
+        found = found.assign_coords(time=times[scored]).reindex(time=times).drop_vars("time")
+    return found, findings.notes
 
 
 def conclude(plan: Plan, figures: xr.Dataset, notes: list[str], seen: list[Divergence | None]) -> Outcome:

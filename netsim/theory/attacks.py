@@ -23,7 +23,7 @@ class Attacks:
     """A listener with memory has a belief of its own, which hears its sources up to the event `last`."""
 
     def __init__(self, history: History, listeners: list[Listener], last: int) -> None:
-        self.history, self.listeners, self._last = history, listeners, last
+        self.history, self.listeners, self.last = history, listeners, last
         self.beliefs = np.cumsum(memories := np.array([*map(has_memory, listeners)], int)) * memories
         self._secrets = [[(one.model.coordinates([k]), one.secret(k)) for k in one.targets] for one in listeners]
         sources = dict.fromkeys(source._replace(memory=False) for one in listeners for source in one.holdings)
@@ -40,7 +40,7 @@ class Attacks:
             for source in listener.holdings:
                 variables, events = streams[source]
                 if source.memory or (belief and not self._hearings[source][0].any()):
-                    now = (tape.first <= events) & (events < min(tape.end, self._last + 1))
+                    now = (tape.first <= events) & (events < min(tape.end, self.last + 1))
                     heard.append(np.reshape(np.broadcast_arrays(belief, events[now, None], variables[now]), (3, -1)))
                 else:
                     newest = np.searchsorted(events, tape.records, "right")

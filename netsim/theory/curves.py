@@ -1,6 +1,6 @@
 """An experiment's exact errors at the recorded times, the agents' own and every listener's, one schedule at a time."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +111,7 @@ class Curves:
     def windows(self) -> Windows:
         """The last of its tapes has the last recorded time, and any further rounds."""
         cuts, beliefs = self.history.blocks[self.history.blocks <= self._last], 1 + self.attacks.beliefs.max(initial=0)
-        return Windows(self.history, cuts, self._finish, int(beliefs))
+        return Windows(self.history, cuts, partial(_finish, self.attacks, self._settles), int(beliefs))
 
     def follow(self, limit: float = np.inf) -> Found:
         """Return the errors, up to the first that is past the limit."""
@@ -161,17 +161,19 @@ class Curves:
         noise = max(1, self.history.protocol.mechanism.spread / variances.min())
         return np.where(found * noise > 1e10, np.inf, found.clip(0))
 
-    def _finish(self, tape: Tape) -> tuple[Array, Array]:
-        settles, coordinates = self._settles and tape.end > self._last, np.arange(self.model.starts[-1])
-        tape.follow(dealing_from=self._last + 1 if settles else None)
-        held, heard = self.attacks.listen(tape)
-        wanted = [held, tasks_and_psi(tape)] if settles else [held]
-        if self.attacks.beliefs.any() and "value" in self.model.scenario.task.offers:  # for `precisions`
-            wanted.append(tape.world("truth", coordinates, tape.records[:, None]))
-        goals = tape.world("goal" if tape.written.get("goal") else "truth", coordinates, tape.records[:, None])
-        return np.hstack([*wanted, tape.own("estimate"), goals]), heard
-
     def _score(self, moments: Moments, t: int) -> tuple[Array, Array]:
         errors = np.add.reduceat(self.squared_errors(moments, t), self.model.starts[:-1])
         errors[~self.history.protocol.honest] = 0
         return errors, self.attacks.errors(self.windows.recursion, moments, t)
+
+
+def _finish(attacks: Attacks, settles: bool, tape: Tape) -> tuple[Array, Array]:
+    """Put the agents and the listeners on a tape. The estimates and their goals come last among what is wanted."""
+    model, settles = tape.protocol.model, settles and tape.end > attacks.last
+    tape.follow(dealing_from=attacks.last + 1 if settles else None)
+    (held, heard), coordinates = attacks.listen(tape), np.arange(model.starts[-1])
+    wanted = [held, tasks_and_psi(tape)] if settles else [held]
+    if attacks.beliefs.any() and "value" in model.scenario.task.offers:  # for `precisions`
+        wanted.append(tape.world("truth", coordinates, tape.records[:, None]))
+    goals = tape.world("goal" if tape.written.get("goal") else "truth", coordinates, tape.records[:, None])
+    return np.hstack([*wanted, tape.own("estimate"), goals]), heard

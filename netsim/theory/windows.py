@@ -10,7 +10,7 @@ from netsim.theory.recursion import Moments, Recursion
 from netsim.theory.tape import Tape
 from netsim.theory.world import World
 
-TERMS = 300_000  # of one tape, about
+TERMS = 200_000  # of one tape, about
 BLOCKS = 8  # and its blocks, at least
 
 # Finishes a tape on which the world has been written. Returns `wanted` and `heard`, as `Recursion` takes them.
