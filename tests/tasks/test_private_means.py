@@ -253,3 +253,11 @@ def test_the_bounds_do_not_move_a_mean_on_the_edge_of_a_bin():
     task, experiment = {"users": 4, "records": 30}, VOTE | {"protocol": "central"}
     plain, moved = (final(scenario(experiment, task | {"bounds": [low, low + 0.7]}, runs=400)) for low in (0.0, 123.4))
     np.testing.assert_allclose([moved.msd, moved.msd_exact], [plain.msd, plain.msd_exact], rtol=1e-6)
+
+
+def test_a_vote_on_many_bins_is_compiled_and_a_tap_keeps_each_message_once():
+    (point,) = points(scenario(VOTE, {"users": 8, "records": 400}))
+    attacks = build_plan(point.protocols[0], point.timing).attacks
+    assert point.protocols[0].definition.obstacle == ""
+    on_one = (one for one in attacks.regressions if attacks.listeners[one.listener].figure == "with_memory")
+    assert [len(one.features) for one in on_one] == [10, 1] * 4
