@@ -5,8 +5,12 @@ A Gaussian transcript whose mean moves by μ standard deviations between two nei
 """
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 
-from scipy import optimize, special
+from scipy import special
+
+_STEPS = 1 << 60
 
 
 def delta_of(mu: float, epsilon: float) -> float:
@@ -22,7 +26,7 @@ def epsilon_of(mu: float, delta: float) -> float:
         return most
     if mu == 0 or delta_of(mu, 0.0) <= delta:
         return 0.0
-    return optimize.brentq(lambda epsilon: delta_of(mu, epsilon) - delta, 0, most + mu, xtol=1e-300, rtol=1e-13)
+    return _least(lambda epsilon: delta_of(mu, epsilon) <= delta, 0, most + mu)
 
 
 def mu_of(epsilon: float, delta: float) -> float:
@@ -33,4 +37,10 @@ def mu_of(epsilon: float, delta: float) -> float:
         return low
     while delta_of(high, epsilon) < delta:
         high *= 2
-    return optimize.brentq(lambda mu: delta_of(mu, epsilon) - delta, low / 2, high, xtol=1e-300, rtol=1e-13)
+    return _least(lambda mu: delta_of(mu, epsilon) >= delta, low / 2, high)
+
+
+def _least(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """Return from where on something holds. Importing SciPy's solvers would add a tenth of a second to every run."""
+    step = (high - low) / _STEPS
+    return low + step * bisect_left(range(_STEPS), True, key=lambda n: holds(low + step * n))

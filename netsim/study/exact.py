@@ -72,9 +72,9 @@ def followed(plan: Plan, budget: float, attacks: bool = True) -> tuple[xr.Datase
             figures = figures.assign(_steady_state(attacked, own, heard, every) if steady else {})
         except NoTheory as reason:
             notes.append(f"no steady state is given, as {reason}. `netsim check` says more.")
-    if protocol.linearity.not_gaussian and chosen:
+    if rules.linearity.not_gaussian and chosen:
         notes.append(
-            f"The exact attacks are the best linear ones. Others may do better, as {protocol.linearity.obstacle}."
+            f"The exact attacks are the best linear ones. Others may do better, as {rules.linearity.obstacle}."
         )
     return figures, notes + left_out, past
 
@@ -129,7 +129,7 @@ def _epsilons(plan: Plan, curves: Curves, found: Found) -> dict[Listener, Array]
     """Return μ² of Gaussian differential privacy by target, for the eavesdroppers on an average that remember."""
     if (
         "value" not in plan.model.scenario.task.offers
-        or plan.protocol.linearity.obstacle
+        or curves.history.rules.linearity.obstacle
         or plan.model.drift  # a path of values has more to tell apart than one set of them
         or np.isnan(found.errors).any()
     ):

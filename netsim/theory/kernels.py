@@ -76,10 +76,10 @@ def _substitute(program: Any, b: int, n: int) -> tuple[Array, Array, Array, Arra
 
 @kernel
 def _load(block: Any, rows: Array, L: Array, out: Array) -> None:
-    """Add to `out` the loadings of some rows. If it is the wider, the noises become sources."""
+    """Add to `out` the loadings of some rows, but for −1. If it is the wider, the noises become sources."""
     ends, at, by = block[:3]
     for i, row in enumerate(rows):
-        for f in range(ends[row], ends[row + 1]):
+        for f in range(ends[row], ends[row + 1] if row >= 0 else 0):
             if at[f] < len(L):
                 _axpy(out[i], by[f], L[at[f]])
             elif out.shape[1] > L.shape[1]:
@@ -90,6 +90,12 @@ def _load(block: Any, rows: Array, L: Array, out: Array) -> None:
 def _axpy(y: Array, a: float, x: Array) -> None:
     for j in range(len(x)):
         y[j] += a * x[j]
+
+
+@kernel
+def _copy(y: Array, x: Array) -> None:
+    for j in range(len(x)):
+        y[j] = x[j]
 
 
 @kernel
@@ -185,10 +191,64 @@ def _gradient_noise(
 
 
 @compiled
+def _matrix(block: Any, rows: Array, n: int) -> tuple[Array, Array]:
+    """Return some rows as a dense matrix over those of the first n variables that they use, and which those are."""
+    ends, at, by = block[:3]
+    F, used = np.zeros((len(rows), n)), np.zeros(n, np.bool_)
+    for i, row in enumerate(rows):
+        for f in range(ends[row], ends[row + 1]):
+            if at[f] < n:
+                F[i, at[f]], used[at[f]] = by[f], True
+    return np.ascontiguousarray(F[:, np.flatnonzero(used)]), np.flatnonzero(used)
+
+
+@compiled
+def _move_loadings(block: Any, rows: Array, L: Array, out: Array) -> None:
+    """Fill in each belief's loadings after a block. Rows of many terms take one dense product."""
+    ends, n = block[0], L.shape[1]
+    wide = (ends[rows + 1] - ends[rows] > 8 + n // 16) & (out.shape[2] == L.shape[2])
+    places, narrow = np.flatnonzero(wide), np.where(wide, -1, rows)
+    F, used = _matrix(block, rows[places], n)
+    before, after = np.empty((len(used), L.shape[2])), np.empty((len(places), L.shape[2]))
+    for k in range(len(out)):
+        out[k] = 0
+        _load(block, narrow, L[k % len(L)], out[k])
+        if len(used):
+            for i, variable in enumerate(used):
+                _copy(before[i], L[k, variable])
+            np.dot(F, before, after)
+            for i, place in enumerate(places):
+                _copy(out[k, place], after[i])
+
+
+@compiled
+def _move_noise(block: Any, rows: Array, N: Array, out: Array) -> None:
+    """Fill in each belief's N after a block. All get the same new noise, so they differ by F(Nₖ − N₀)Fᵀ."""
+    size, many = block[3] + len(block[4]), len(out) > 2 and 0 < N.shape[1] < _DENSE and len(rows) > 0
+    half, turned = np.empty((_TILE, size)), np.empty((size, _TILE))
+    for k in range(1 if many else len(out)):
+        _spread(block, rows, N[k % len(N)], half, turned, out[k])
+    if many:  # small dense products are quicker
+        F, used = _matrix(block, rows, N.shape[1])
+        if not len(used):
+            F, used = np.zeros((len(rows), 1)), np.zeros(1, np.int64)
+        own, left, Ft = np.empty((len(used), len(used))), np.empty(F.shape), np.ascontiguousarray(F.T)
+        for k in range(1, len(out)):
+            for i, u in enumerate(used):
+                for j, v in enumerate(used[: i + 1]):
+                    own[i, j] = own[j, i] = (N[k, u, v] + N[k, v, u]) / 2 - N[0, u, v]
+            np.dot(np.dot(F, own, left), Ft, out[k])
+            _axpy(out[k].ravel(), 1.0, out[0].ravel())
+
+
+@compiled
 def advance(
-    program: Any, L: Array, N: Array, first: int, end: int, beliefs: int, white: float, rounding: float
-) -> tuple[Array, Array]:
-    """Take the moments through some blocks. Each new variable's noise grows by the share `rounding`."""
+    program: Any, L: Array, N: Array, spare: Any, first: int, end: int, beliefs: int, white: float, rounding: float
+) -> tuple[Array, Array, Array, Array]:
+    """Take the moments through some blocks, using up their arrays and a `spare` pair. Return both pairs.
+
+    White noise has the variance `white`, and each new variable's noise grows by the share `rounding`.
+    """
     kinds, _, _, _, _, _, alive, bounds, listeners, heard, hearings, places = program
     for b in range(first, end):
         n, now = L.shape[1], alive[bounds[2 * b] : bounds[2 * b + 2]]
@@ -204,29 +264,10 @@ def advance(
         room = np.empty((widest, L.shape[2])), np.empty((widest, widest)), np.zeros(size)
         _gradient_noise(block, probes, kinds[noises], L[0], N[0], room[0], room[1], room[2], white)
         rows, noisy, count = places[now], bounds[2 * b + 1] - bounds[2 * b], len(L) if b else beliefs
-        new_L, new_N = np.zeros((count, len(now), L.shape[2] + len(noises) * (b == 0))), np.empty((count, noisy, noisy))
-        half, turned, many = (
-            np.empty((_TILE, size)),
-            np.empty((size, _TILE)),
-            count > 2 and 0 < N.shape[1] < _DENSE and noisy > 0,
-        )
-        for k in range(count):
-            _load(block, rows, L[k % len(L)], new_L[k])
-            if k == 0 or not many:
-                _spread(block, rows[:noisy], N[k % len(N)], half, turned, new_N[k])
-        if many:  # the beliefs share the noise that is added, and small dense products are quicker
-            F = np.zeros((noisy, N.shape[1]))
-            for i in range(noisy):
-                for f in range(ends[rows[i]], ends[rows[i] + 1]):
-                    if at[f] < N.shape[1]:
-                        F[i, at[f]] = by[f]
-            used = np.flatnonzero((F != 0).sum(axis=0))
-            F, own = np.ascontiguousarray(F[:, used]), np.empty((len(used), len(used)))
-            for k in range(1, count):
-                for i in range(len(used)):
-                    for j in range(len(used)):
-                        own[i, j] = (N[k, used[i], used[j]] + N[k, used[j], used[i]]) / 2 - N[0, used[i], used[j]]
-                np.add(new_N[0], (F @ own) @ F.T, new_N[k])
+        new_L = _reused(spare[0], (count, len(now), L.shape[2] + len(noises) * (b == 0)))
+        new_N, spare = _reused(spare[1], (count, noisy, noisy)), (L, N)
+        _move_loadings(block, rows, L, new_L)
+        _move_noise(block, rows[:noisy], N, new_N)
         for i in range(noisy):
             extra = rounding * abs(new_N[0, i, i]) if rows[i] >= n else 0.0
             for k in range(count):
@@ -237,7 +278,14 @@ def advance(
             _condition(
                 L[listeners[h]], N[listeners[h]], places[heard[h]], _ridge(L[0], N[0], places[heard[h]]), a, cross, 0
             )
-    return L, N
+    return L, N, spare[0], spare[1]
+
+
+@compiled
+def _reused(spare: Array, shape: tuple[int, int, int]) -> Array:
+    """Return an array to fill. A large new one would cost more in page faults than all its arithmetic."""
+    size = shape[0] * shape[1] * shape[2]
+    return spare.ravel()[:size].reshape(shape) if size <= spare.size else np.empty(shape)
 
 
 @kernel

@@ -68,6 +68,7 @@ class Recursion:
         listening = heard[0, hearing], told[hearing], offsets(np.bincount(when, minlength=self.count))
         terms, lifetimes = (kinds, starts, columns, self._values), (order, offsets(made), self._alive, self._bounds)
         self._program = *terms, *lifetimes, *listening, self.places
+        self._spare = (np.zeros((0, 0, 0)),) * 2
 
     def alive(self, block: int) -> Array:
         """Return the variables that are needed after a block, in the order of the moments' rows."""
@@ -77,15 +78,18 @@ class Recursion:
         """Return how many of them have noise."""
         return int(self._bounds[2 * block + 1] - self._bounds[2 * block])
 
-    def advance(
-        self, moments: Moments | None, after: int, until: int, white: float = 1.0, rounding: float = 0.0
-    ) -> Moments:
-        """Go on from the end of one block, or from −1, to that of another. See `kernels.advance`."""
-        moments = moments or Moments(np.ones((1, 1, 1)), np.zeros((1, 0, 0)))
+    def advance(self, moments: Moments, after: int, until: int, white: float = 1.0) -> Moments:
+        """Return the moments at the end of a block, given those at the end of an earlier one."""
+        return self.update(Moments(*(np.array(own, float, order="C") for own in moments)), after, until, white)
+
+    def update(self, moments: Moments, after: int, until: int, white: float = 1.0, rounding: float = 0.0) -> Moments:
+        """The same, but the given moments are used up. Block −1 precedes the start. See `kernels.advance`."""
         before = self.alive(after) if after >= 0 else np.array([ONE])
         self.places[before] = np.arange(len(before))
-        L, N = (np.ascontiguousarray(own, float) for own in moments)
-        return Moments(*kernels.advance(self._program, L, N, after + 1, until + 1, self.beliefs, white, rounding))
+        L, N = map(np.ascontiguousarray, moments)
+        found = kernels.advance(self._program, L, N, self._spare, after + 1, until + 1, self.beliefs, white, rounding)
+        self._spare = found[2:]
+        return Moments(*found[:2])
 
     def second(self, moments: Moments, plus: Array, minus: Array) -> Array:
         """Return E[(a − b)²] for some variables of the block that was reached last."""

@@ -15,21 +15,24 @@ class Rules:
     """A linear protocol's steps, by (group, step). The agents of a group have one trace and one degree."""
 
     def __init__(self, protocol: Protocol, player: Player) -> None:
-        obstacles = {
-            "the loss is not a squared error": not protocol.model.linear,
-            "messages are rounded to a few bits": protocol.rounds,
-            f"it is not linear: {protocol.linearity.nonlinear}": protocol.linearity.nonlinear,
-            "its `share` says which runs send; return None to keep silent": protocol.definition.message.partial,
-            "it reads one tick's data in two steps": sum("data" in own for own in protocol.definition.reads.values())
-            > 1,
-        }
-        for reason in filter(obstacles.get, obstacles):
-            raise NoTheory(reason)
+        definition, mechanism = protocol.definition, copy.copy(protocol.mechanism)
+        if not protocol.model.linear:
+            raise NoTheory("the loss is not a squared error")
+        if protocol.rounds:
+            raise NoTheory("messages are rounded to a few bits")
+        mechanism.powers = mechanism.powers[: 1 if mechanism.designed else None]  # `History` has the designed ones
+        kinds, self.linearity = (
+            ([], protocol.linearity) if definition.obstacle else flagged(replace(protocol, mechanism=mechanism))
+        )
+        if self.linearity.nonlinear:
+            raise NoTheory(f"it is not linear: {self.linearity.nonlinear}")
+        if definition.message.partial:
+            raise NoTheory("its `share` says which runs send; return None to keep silent")
+        if sum("data" in own for own in definition.reads.values()) > 1:
+            raise NoTheory("it reads one tick's data in two steps")
         self.protocol, self.player, degrees = protocol, player, protocol.model.network.degrees
         self.groups, self.ways = np.zeros(len(degrees), np.int64), dict[tuple[int, int], list[Way]]()
-        mechanism = copy.copy(protocol.mechanism)  # a tape deals designed powers, so their table would be ballast
-        mechanism.powers = mechanism.powers[: 1 if mechanism.designed else None]
-        for kind in flagged(replace(protocol, mechanism=mechanism))[0]:
+        for kind in kinds:
             tracer, agents = kind.tracer, kind.tracer.own.agents
             paths = {step: tracer.paths(step, tracer.recorded(), padded=True) for step in tracer.turns}
             for degree in np.unique(degrees[agents]).tolist():

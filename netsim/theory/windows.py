@@ -26,19 +26,19 @@ class Windows:
         size, messages = model.starts[-1], len(history.network.senders) * history.protocol.definition.message.rows
         self._density = (8 * size + messages + bool(model.drift) * size**2) / (2 * history.network.size)  # of terms
         self._begin(Tape(history, 0, self._end(0)), np.zeros(0, bool))
-        self.moments, self.block = self.recursion.advance(None, -1, 0), 0
+        self.moments, self.block = self.recursion.update(Moments(np.ones((1, 1, 1)), np.zeros((1, 0, 0))), -1, 0), 0
 
     def turn_to(self, t: int, white: float = 1.0, rounding: float = 0.0) -> int:
         """Go on to the tape that has a recorded time, and return the time's number on that tape."""
         while self.history.records[t] >= self.recursion.tape.end:
-            self._turn(self.recursion.advance(self.moments, self.block, self.recursion.count - 1, white, rounding))
+            self._turn(self.recursion.update(self.moments, self.block, self.recursion.count - 1, white, rounding))
         return int(np.searchsorted(self.recursion.tape.records, self.history.records[t]))
 
     def reach(self, t: int, white: float = 1.0, rounding: float = 0.0) -> int:
         """Take the moments to a recorded time, and return its number on the present tape."""
         t = self.turn_to(t, white, rounding)
         after, self.block = self.block, int(self.recursion.records[t])
-        self.moments = self.recursion.advance(self.moments, after, self.block, white, rounding)
+        self.moments = self.recursion.update(self.moments, after, self.block, white, rounding)
         return t
 
     def _end(self, first: int) -> int:
