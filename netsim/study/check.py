@@ -16,7 +16,7 @@ from netsim.engine.plan import Plan
 from netsim.model.network import Network
 from netsim.scenario.schema import Scenario
 from netsim.study.cure import find_cure, judge
-from netsim.study.jobs import trials
+from netsim.study.jobs import case_jobs
 from netsim.study.points import Point, title
 from netsim.study.result import merged, point_notes
 from netsim.theory.assumptions import assumptions
@@ -40,8 +40,8 @@ def check(scenario: Scenario) -> dict[str, Any]:
 
 def _checked(scenario: Scenario) -> dict[str, Any]:
     entries, warnings = [], []
-    for point, its_trials in groupby(trials(scenario, "auto"), lambda trial: trial.point):
-        every = ([job.plan for job in trial.jobs] for trial in its_trials)
+    for point, its_trials in groupby(case_jobs(scenario, "auto"), lambda case: case.point):
+        every = ([job.plan for job in case.jobs] for case in its_trials)
         plans = {own[0].protocol.experiment.name: own for own in every}
         found = {name: _experiment(point, own) for name, own in plans.items()}
         if unstable := [name for name, own in found.items() if own["stable"] is False]:

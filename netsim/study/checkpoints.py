@@ -22,28 +22,30 @@ from netsim.core.disk import replacing, write_whole
 from netsim.core.errors import InputError
 from netsim.eavesdropper.lmmse import GROUPS
 from netsim.engine.tally import Divergence, Tally
-from netsim.study.jobs import Job, Trial
+from netsim.study.jobs import CaseJobs, Job
 from netsim.study.netcdf import read_dataset, write_dataset
 from netsim.study.outcome import Outcome
-from netsim.study.recipe import differences
+from netsim.study.provenance import differences
 
-RECIPE = "study.json"  # its `runs` are those of the study when it was last complete, or 0
-_NAME = re.compile(r"(?P<stem>(?P<trial>\d+-\d+)[a-z]?\d*)-of-(?P<runs>\d+)\.(npz|nc)")
+PROVENANCE = "study.json"  # its `runs` are those of the study when it was last complete, or 0
+_NAME = re.compile(r"(?P<stem>(?P<case>\d+-\d+)[a-z]?\d*)-of-(?P<runs>\d+)\.(npz|nc)")
 # Finished experiments' sums serve only to add runs, so they get room as far as they took time to make: so many bytes at
 # first, so many more each second, and no more than so many. Past that only their figures are kept.
 ROOM = 32e6, 5e6, 2e9
 _DAMAGED = "some of its checkpoints are damaged"
 
 
-def saved_recipe(folder: Path) -> dict[str, Any] | None:
-    """Return the recipe of the study in a folder of checkpoints, if one has started there."""
-    if not (folder / RECIPE).exists():
+def saved_provenance(folder: Path) -> dict[str, Any] | None:
+    """Return the provenance of the study in a folder of checkpoints, if one has started there."""
+    if not (folder / PROVENANCE).exists():
         return None
     try:
-        saved = json.loads((folder / RECIPE).read_text(encoding="utf-8"))
+        saved = json.loads((folder / PROVENANCE).read_text(encoding="utf-8"))
         return {key: saved[key] for key in ("title", "runs", "keys", "digests")}
     except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(f"{folder / RECIPE} is damaged, so the study cannot be resumed; start a new one.") from None
+        raise InputError(
+            f"{folder / PROVENANCE} is damaged, so the study cannot be resumed; start a new one."
+        ) from None
 
 
 def has_progress(folder: Path) -> bool:
@@ -54,25 +56,25 @@ def has_progress(folder: Path) -> bool:
 class Checkpoints:
     """The checkpoints of one study, in a folder that is `locked`."""
 
-    def __init__(self, folder: Path, recipe: dict[str, Any]) -> None:
-        self.folder, self._recipe, self._kept, earlier = folder, recipe, 0, saved_recipe(folder)
-        if earlier and (changed := differences(earlier, recipe)):
+    def __init__(self, folder: Path, provenance: dict[str, Any]) -> None:
+        self.folder, self._provenance, self._kept, earlier = folder, provenance, 0, saved_provenance(folder)
+        if earlier and (changed := differences(earlier, provenance)):
             raise InputError(f"the study in {folder} cannot be resumed: {changed}. Undo that, or start a new study.")
         if not earlier and has_progress(folder):
-            raise InputError(f"{folder} holds files, but no {RECIPE} to say whose they are; name a new folder.")
-        self._aims: dict[str, int] = {}  # the runs that each trial now aims at
+            raise InputError(f"{folder} holds files, but no {PROVENANCE} to say whose they are; name a new folder.")
+        self._aims: dict[str, int] = {}  # the runs that each case now aims at
         self._earlier: dict[str, dict[int, Path]] = {}  # the files that were there, by stem and then by aim
         for name in self._names():
             self._earlier.setdefault(name["stem"], {})[int(name["runs"])] = folder / name[0]
         self._found = sum(file.stat().st_size for file in folder.glob("*.npz"))
         self._opened = time.monotonic()
         if not earlier:
-            write_whole(folder / RECIPE, json.dumps(recipe | {"runs": 0}).encode())
+            write_whole(folder / PROVENANCE, json.dumps(provenance | {"runs": 0}).encode())
 
-    def find_done(self, trial: Trial) -> str | None:
+    def find_done(self, case: CaseJobs) -> str | None:
         """Mark the runs that are saved. If some do not serve, return why."""
-        aim = self._aims[trial.name] = trial.point.model.scenario.runs
-        figures, why = self._earlier.get(trial.name, {}), None
+        aim = self._aims[case.name] = case.point.model.scenario.runs
+        figures, why = self._earlier.get(case.name, {}), None
         if aim in figures:
             try:
                 read_dataset(figures[aim])
@@ -80,13 +82,13 @@ class Checkpoints:
                 why = _DAMAGED
                 figures[aim].unlink()
             else:
-                for job in trial.jobs:
+                for job in case.jobs:
                     job.done[:] = True
                 return None
-        for job in trial.jobs:
+        for job in case.jobs:
             for group in range(GROUPS):
                 why = self._adopt(job, group, aim) or why
-        if figures and not any(job.saved for job in trial.jobs):
+        if figures and not any(job.saved for job in case.jobs):
             return why or "its sums were too large to keep"
         return why
 
@@ -113,9 +115,9 @@ class Checkpoints:
 
     def complete(self) -> None:
         """Note that the study has all its runs, and drop what aimed at fewer."""
-        write_whole(self.folder / RECIPE, json.dumps(self._recipe).encode())
+        write_whole(self.folder / PROVENANCE, json.dumps(self._provenance).encode())
         for name in self._names():
-            if int(name["runs"]) < self._aims.get(name["trial"], 0):
+            if int(name["runs"]) < self._aims.get(name["case"], 0):
                 (self.folder / name[0]).unlink()
 
     def restore(self, job: Job) -> None:
@@ -142,20 +144,20 @@ class Checkpoints:
             with replacing(self._file(job, group)) as draft, draft.open("wb") as stream:
                 np.savez(stream, facts=_record(facts), products=products)
 
-    def finish(self, trial: Trial, outcome: Outcome) -> None:
+    def finish(self, case: CaseJobs, outcome: Outcome) -> None:
         """Keep a finished experiment's sums while there is room for them, and otherwise just its figures."""
-        files = [file for job in trial.jobs for _, file in self._files(job)]
+        files = [file for job in case.jobs for _, file in self._files(job)]
         room = min(ROOM[0] + self._found + ROOM[1] * (time.monotonic() - self._opened), ROOM[2])
         if self._kept + (size := sum(file.stat().st_size for file in files)) <= room:
             self._kept += size
             return
-        write_dataset(self._figures(trial), outcome.figures.assign_attrs(notes=json.dumps(outcome.notes)))
+        write_dataset(self._figures(case), outcome.figures.assign_attrs(notes=json.dumps(outcome.notes)))
         for file in files:
             file.unlink()
 
-    def outcome(self, trial: Trial) -> Outcome | None:
+    def outcome(self, case: CaseJobs) -> Outcome | None:
         """Return a finished experiment's figures, if those were kept in place of its sums."""
-        if not (file := self._figures(trial)).exists():
+        if not (file := self._figures(case)).exists():
             return None
         figures = read_dataset(file)
         return Outcome(figures, json.loads(figures.attrs.pop("notes")))
@@ -169,8 +171,8 @@ class Checkpoints:
     def _files(self, job: Job) -> list[tuple[int, Path]]:
         return [(group, file) for group in range(GROUPS) if (file := self._file(job, group)).exists()]
 
-    def _figures(self, trial: Trial) -> Path:
-        return self.folder / f"{trial.name}-of-{trial.point.model.scenario.runs}.nc"
+    def _figures(self, case: CaseJobs) -> Path:
+        return self.folder / f"{case.name}-of-{case.point.model.scenario.runs}.nc"
 
 
 def _record(arrays: dict[str, Any]) -> Any:

@@ -15,7 +15,7 @@ from netsim.core.errors import InputError, RunError, import_extra
 from netsim.engine.batch import Batch, run_batch
 from netsim.engine.plan import Plan
 from netsim.engine.tally import Tally
-from netsim.study.recipe import SOURCE_DIGEST, plugin_classes
+from netsim.study.provenance import SOURCE_DIGEST, plugin_classes
 from netsim.study.workers import Advance, cores
 
 _LOOPBACK = "127.0.0.1"

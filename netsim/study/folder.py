@@ -16,7 +16,7 @@ from netsim.core.errors import InputError
 from netsim.results.curves import write_curves
 from netsim.results.released import write_released
 from netsim.results.summary import summarise
-from netsim.study.checkpoints import RECIPE, has_progress, saved_recipe
+from netsim.study.checkpoints import PROVENANCE, has_progress, saved_provenance
 from netsim.study.lock import locked
 from netsim.study.netcdf import read_dataset, write_dataset
 from netsim.study.result import FORMAT_VERSION
@@ -29,9 +29,9 @@ def earlier_study(wanted: Path | None, title: str) -> Path | None:
     if wanted is not None:
         return wanted if (wanted / CHECKPOINTS).is_dir() else None
     pattern = re.compile(rf"{re.escape(title)}(-\d+)?")
-    files = [file for file in Path("results").glob(f"*/{CHECKPOINTS}/{RECIPE}") if pattern.fullmatch(file.parts[1])]
+    files = [file for file in Path("results").glob(f"*/{CHECKPOINTS}/{PROVENANCE}") if pattern.fullmatch(file.parts[1])]
     for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
-        if (saved_recipe(file.parent) or {}).get("title") == title:  # ring-2 may also be the folder of ring-2.toml
+        if (saved_provenance(file.parent) or {}).get("title") == title:  # ring-2 may also be the folder of ring-2.toml
             return file.parents[1]
     return None
 

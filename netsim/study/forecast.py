@@ -8,7 +8,7 @@ import numpy as np
 
 from netsim.engine.batch import Batch, run_batch
 from netsim.engine.plan import Plan
-from netsim.study.jobs import Trial
+from netsim.study.jobs import CaseJobs
 
 _SCHEDULES = 16  # enough for standard errors that take in the timing
 _LONG = 30.0  # seconds
@@ -16,10 +16,10 @@ _FEW_TICKS = 100_000  # that cannot take long
 _TRIAL = 0.3  # seconds
 
 
-def forecast(study: Iterable[Trial]) -> list[str]:
+def forecast(study: Iterable[CaseJobs]) -> list[str]:
     """Return what to tell the user, if plugins under random timing would take long. A short trial gives the pace."""
     seconds = fewer = pace = 0.0
-    for plan in (job.plan for trial in study for job in trial.jobs if job.engine == "simpy"):
+    for plan in (job.plan for case in study for job in case.jobs if job.engine == "simpy"):
         ticks = float((plan.timing.settings.end / plan.timing.strides).sum())
         if plan.protocol.is_plugin and plan.schedules > 2 * _SCHEDULES and ticks * plan.schedules > _FEW_TICKS:
             pace = pace or _seconds_per_run(plan) / ticks

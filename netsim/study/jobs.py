@@ -71,15 +71,15 @@ class Job:
 
 
 @dataclass(eq=False)
-class Trial:
-    """One experiment at one point. Under random timing, or on a twin of fixed tasks, a second job makes the attacks."""
+class CaseJobs:
+    """The jobs of one experiment at one point. Under random timing, or on fixed tasks, a second makes the attacks."""
 
     name: str
     point: Point
     jobs: list[Job]
 
 
-def trials(scenario: Scenario, engine: str) -> Iterator[Trial]:
+def case_jobs(scenario: Scenario, engine: str) -> Iterator[CaseJobs]:
     """Yield every experiment at every point, each built and checked when it is asked for."""
     for number, point in enumerate(points(scenario), 1):
         for place, protocol in enumerate(point.protocols, 1):
@@ -89,7 +89,7 @@ def trials(scenario: Scenario, engine: str) -> Iterator[Trial]:
                 plans = [attacking_plan(both[-1], point.timing)]
                 if len(both) > 1 or plans[0].own_runs:
                     plans.insert(0, build_plan(protocol, point.timing, attacks=False))
-            yield Trial(name, point, [Job(name + "ab"[n], plan, own) for n, plan in enumerate(plans)])
+            yield CaseJobs(name, point, [Job(name + "ab"[n], plan, own) for n, plan in enumerate(plans)])
 
 
 def check_engine(engine: str) -> None:

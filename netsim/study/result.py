@@ -1,4 +1,4 @@
-"""One dataset for all experiments at all points, with the recipe that made it."""
+"""One dataset for all experiments at all points, with its provenance."""
 
 import json
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _LIBRARIES = ("netsim", "numpy", "scipy", "numba", "networkx", "simpy", "xarray"
 
 
 def gather(scenario: Scenario, results: Iterable[tuple[Point, list[Outcome]]], **facts: Any) -> xr.Dataset:
-    """Return the result of a study: its figures, its network, and the recipe that made it. No point is kept."""
+    """Return the result of a study: its figures, its network, and its provenance. No point is kept."""
     parts: list[xr.Dataset] = []
     warnings, common = [], None
     for point, outcomes in results:

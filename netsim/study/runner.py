@@ -24,12 +24,12 @@ from netsim.study.alone import add_alone, sampled
 from netsim.study.checkpoints import Checkpoints
 from netsim.study.cluster import Cluster
 from netsim.study.forecast import forecast
-from netsim.study.jobs import Job, Trial, check_engine, trials
+from netsim.study.jobs import CaseJobs, Job, case_jobs, check_engine
 from netsim.study.lock import locked
 from netsim.study.outcome import Outcome, outcome
 from netsim.study.points import Point, points, title
 from netsim.study.predict import add_exact
-from netsim.study.recipe import recipe
+from netsim.study.provenance import provenance
 from netsim.study.result import gather
 from netsim.study.workers import Advance, Threads, Workers, cores
 
@@ -76,7 +76,7 @@ def run(
         store = None
         if checkpoints is not None:
             stack.enter_context(locked(Path(checkpoints)))
-            store = Checkpoints(Path(checkpoints), recipe(scenario))
+            store = Checkpoints(Path(checkpoints), provenance(scenario))
         for kind in kinds:
             _warm_up(*kind)
         if any(name == "simpy" for name, _ in kinds):
@@ -103,15 +103,15 @@ def run(
     return result.assign_attrs(seconds=execution.ended - start)
 
 
-def _study(scenario: Scenario, engine: str) -> Callable[[], Iterable[Trial]]:
-    """Return a function that gives every trial. A sweep's are built anew each time, rather than all held in memory."""
-    return partial(trials, scenario, engine) if scenario.sweep else list(trials(scenario, engine)).copy
+def _study(scenario: Scenario, engine: str) -> Callable[[], Iterable[CaseJobs]]:
+    """Return a function that gives every case. A sweep's are built anew each time, rather than all held in memory."""
+    return partial(case_jobs, scenario, engine) if scenario.sweep else list(case_jobs(scenario, engine)).copy
 
 
-def _size_up(study: Iterable[Trial]) -> tuple[int, set[tuple[str, bool]]]:
+def _size_up(study: Iterable[CaseJobs]) -> tuple[int, set[tuple[str, bool]]]:
     """Return the runs of all jobs, and the loops that they need: by engine, and whether runs go one at a time."""
     total, kinds = 0, set()
-    for job in (job for trial in study for job in trial.jobs):
+    for job in (job for case in study for job in case.jobs):
         total += job.runs
         kinds |= {(batch.engine, len(batch.cuts) > len(batch.runs)) for batch in job.remaining()}
     return total, kinds
@@ -126,7 +126,7 @@ class _Execution:
         self.redone: dict[str, list[str]] = {}  # the experiments whose checkpoints did not serve, by the reason
         self._outcomes: list[Outcome] = []
 
-    def results(self, study: Iterable[Trial]) -> Iterator[tuple[Point, list[Outcome]]]:
+    def results(self, study: Iterable[CaseJobs]) -> Iterator[tuple[Point, list[Outcome]]]:
         """Yield each point once its experiments are done."""
         waiting: deque[Callable[[], tuple[Point, list[Outcome]] | None]] = deque()
         for step in self._steps(study):
@@ -136,17 +136,17 @@ class _Execution:
                     yield finished
         yield from filter(None, (step() for step in waiting))
 
-    def _steps(self, study: Iterable[Trial]) -> Iterator[Callable[[], Any]]:
+    def _steps(self, study: Iterable[CaseJobs]) -> Iterator[Callable[[], Any]]:
         """Start one batch after another, and yield what is to be done when its turn comes."""
-        for trial in study:
-            if self.store and (why := self.store.find_done(trial)):
-                name, place = trial.jobs[0].plan.protocol.experiment.name, title(trial.point.changes)
+        for case in study:
+            if self.store and (why := self.store.find_done(case)):
+                name, place = case.jobs[0].plan.protocol.experiment.name, title(case.point.changes)
                 self.redone.setdefault(why, []).append(f"{name} at {place}" if place else name)
-            for job in trial.jobs:
+            for job in case.jobs:
                 self.advance(int(job.done.sum()))
                 for batch in job.remaining():
                     yield partial(self._take, job, batch, self.pool.submit(job.plan, batch))
-            yield partial(self._finish, trial)
+            yield partial(self._finish, case)
 
     def _take(self, job: Job, batch: Batch, wait: Callable[[], Tally]) -> None:
         if self.store:
@@ -155,25 +155,25 @@ class _Execution:
         if self.store:
             self.store.save(job, tally.groups)
 
-    def _finish(self, trial: Trial) -> tuple[Point, list[Outcome]] | None:
-        self._outcomes.append((self.store and self.store.outcome(trial)) or self._conclude(trial))
-        if len(self._outcomes) < len(trial.point.protocols):
+    def _finish(self, case: CaseJobs) -> tuple[Point, list[Outcome]] | None:
+        self._outcomes.append((self.store and self.store.outcome(case)) or self._conclude(case))
+        if len(self._outcomes) < len(case.point.protocols):
             return None
         outcomes, self._outcomes = self._outcomes, []
         self.ended = time.perf_counter()
-        add_exact(trial.point, outcomes, self.points)
-        return trial.point, outcomes
+        add_exact(case.point, outcomes, self.points)
+        return case.point, outcomes
 
-    def _conclude(self, trial: Trial) -> Outcome:
+    def _conclude(self, case: CaseJobs) -> Outcome:
         """Turn an experiment's sums into its figures, and let go of the sums."""
         if self.store:
-            for job in trial.jobs:
+            for job in case.jobs:
                 self.store.restore(job)
-        first, last = trial.jobs[0], trial.jobs[-1]
+        first, last = case.jobs[0], case.jobs[-1]
         found = outcome(first.plan, first.tally, last.plan, last.tally, first.engine)
         first.tally = last.tally = Tally()
         if self.store:
-            self.store.finish(trial, found)
+            self.store.finish(case, found)
         return found
 
 

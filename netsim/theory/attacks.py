@@ -33,7 +33,7 @@ class Attacks:
         """Return, by recorded time, what each listener holds just then and its secrets; and all that beliefs hear."""
         sources = dict.fromkeys(source for one in self.listeners for source in one.holdings)
         streams = {source: self._stream(tape, source) for source in sources}
-        truth = tape.world("truth", np.arange(tape.protocol.model.starts[-1]), tape.records[:, None])
+        truth = tape.at("truth", np.arange(tape.protocol.model.starts[-1]), tape.records[:, None])
         columns, heard, firsts = list[Array](), [np.zeros((3, 0), int)], list[Array]()
         for listener, belief, secrets in zip(self.listeners, self.beliefs, self._secrets, strict=True):
             held = [truth[:, :0]]
@@ -119,10 +119,10 @@ def _content(tape: Tape, source: Source, made: Array) -> Array:
     if kind == kinds.GREETING:
         return tape.read("greeting", link, np.arange(definition.greeting.rows), after)
     if kind in (kinds.MASK, kinds.VALUE):
-        return tape.world("mask" if kind == kinds.MASK else "truth", model.coordinates([k]), made[:, None])
+        return tape.at("mask" if kind == kinds.MASK else "truth", model.coordinates([k]), made[:, None])
     if kind in (kinds.MASKED, kinds.OTHERS):
         whom = (np.arange(network.size) == k) ^ (kind == kinds.OTHERS)
-        both = [tape.world(base, np.arange(network.size), made[:, None]) for base in ("truth", "mask")]
+        both = [tape.at(base, np.arange(network.size), made[:, None]) for base in ("truth", "mask")]
         return tape.define(made, np.tile(1.0 * whom, 2)[None], np.hstack(both))
     if draw := source.draw:
         foreign = draw.purpose in (draws.BY_LINK, draws.SHARED) and network.receivers[draw.owner] != k

@@ -55,10 +55,10 @@ class Costs:
             ticks = timing.settings.end / timing.strides.min()
             raise NoTheory(f"{ticks:,.0f} ticks are past theory's limit of {ticks / share:,.0f} for this network")
 
-    def of(self, squad: list[Listener]) -> float:
+    def of(self, group: list[Listener]) -> float:
         """Return the work of some listeners' attacks."""
-        sizes, work = squad[0].model.sizes, 0.0
-        for one in squad:
+        sizes, work = group[0].model.sizes, 0.0
+        for one in group:
             width, wanted = (
                 sum(sizes[k] for k in agents) for agents in ([own.agent for own in one.holdings], one.targets)
             )
@@ -69,18 +69,18 @@ class Costs:
 
     def afford(self, listeners: list[Listener], budget: float) -> tuple[list[Listener], float, list[str]]:
         """Return the listeners that fit a budget, cheapest first, the work in all, and notes on those past a limit."""
-        squads: dict[tuple[str, str], list[Listener]] = {}
+        groups: dict[tuple[str, str], list[Listener]] = {}
         for one in (one for one in listeners if one.holdings):
-            squads.setdefault((one.figure, one.eavesdropper.name if one.eavesdropper else ""), []).append(one)
+            groups.setdefault((one.figure, one.eavesdropper.name if one.eavesdropper else ""), []).append(one)
         chosen, total, notes = list[Listener](), self.base, []
-        for work, squad in sorted(((self.of(squad), squad) for squad in squads.values()), key=lambda pair: pair[0]):
-            eavesdropper, memories = squad[0].eavesdropper, sum(map(has_memory, squad))
-            title = f"of {eavesdropper.name}" if eavesdropper else squad[0].figure.replace("_", " ")
+        for work, group in sorted(((self.of(group), group) for group in groups.values()), key=lambda pair: pair[0]):
+            eavesdropper, memories = group[0].eavesdropper, sum(map(has_memory, group))
+            title = f"of {eavesdropper.name}" if eavesdropper else group[0].figure.replace("_", " ")
             cure = "Name its targets." if eavesdropper else "Name targets in an [[eavesdropper]]."
             if work > WORK or memories * self.state**2 > _NUMBERS:
                 cure = "Try fewer ticks, or fewer insiders." if eavesdropper else cure
             elif not memories or (eavesdropper and eavesdropper.targets) or work <= UNASKED_WORK:
-                chosen, total = (chosen + squad, total + work) if total + work <= budget else (chosen, total)
+                chosen, total = (chosen + group, total + work) if total + work <= budget else (chosen, total)
                 continue
             notes.append(f"The exact attack {title} is left out, as it would take long at this size. {cure}")
         return chosen, total, notes
@@ -150,7 +150,7 @@ class Curves:
     def precisions(self, listener: Listener) -> Array:
         """After `follow`, return what a listener has gained on each target's value if it is given all the others."""
         belief, recursion = self.attacks.beliefs[self.attacks.listeners.index(listener)], self.windows.recursion
-        values = recursion.same[recursion.tape.world("truth", np.arange(self.model.starts[-1]), self._last)]
+        values = recursion.same[recursion.tape.at("truth", np.arange(self.model.starts[-1]), self._last)]
         variances = self.model.prior.traces
         loadings = self.windows.moments.loadings[belief, recursion.places[values], 1:] / variances[:, None] ** 0.5
         if not np.isfinite(loadings).all():  # the filter has lost its digits, so no ε can be vouched for
@@ -174,6 +174,6 @@ def _finish(attacks: Attacks, settles: bool, tape: Tape) -> tuple[Array, Array]:
     (held, heard), coordinates = attacks.listen(tape), np.arange(model.starts[-1])
     wanted = [held, tasks_and_psi(tape)] if settles else [held]
     if attacks.beliefs.any() and "value" in model.scenario.task.offers:  # for `precisions`
-        wanted.append(tape.world("truth", coordinates, tape.records[:, None]))
-    goals = tape.world("goal" if tape.written.get("goal") else "truth", coordinates, tape.records[:, None])
+        wanted.append(tape.at("truth", coordinates, tape.records[:, None]))
+    goals = tape.at("goal" if tape.written.get("goal") else "truth", coordinates, tape.records[:, None])
     return np.hstack([*wanted, tape.own("estimate"), goals]), heard

@@ -19,7 +19,7 @@ _ATTEMPTS = 100
 
 def tasks_and_psi(tape: Tape) -> Array:
     """Return the variables that the powers follow from, by (recorded time, coordinate of w° and then of ψ)."""
-    truth = tape.world("truth", np.arange(tape.protocol.model.starts[-1]), tape.records[:, None])
+    truth = tape.at("truth", np.arange(tape.protocol.model.starts[-1]), tape.records[:, None])
     return np.hstack([truth, tape.own("psi")])
 
 

@@ -90,9 +90,9 @@ def _disturbed(rules: Rules, timing: Timing, number: int) -> list[float]:
     (windows := curves.windows).reach(0)
     recursion, found = windows.recursion, []
     alive, written = recursion.alive(windows.block), recursion.tape.written
-    world = [own[0] for base in ("truth", "mask", "goal") for own in written.get(base, ())]
+    fixed = [own[0] for base in ("truth", "mask", "goal") for own in written.get(base, ())]
     probes = draws.generator(number, draws.SAMPLE).standard_normal((1, len(alive), _PROBES)) / _PROBES**0.5
-    probes[:, np.isin(alive, recursion.same[np.concatenate([[ONE, ZERO], *world])])] = 0
+    probes[:, np.isin(alive, recursion.same[np.concatenate([[ONE, ZERO], *fixed])])] = 0
     windows.moments = Moments(probes, np.zeros_like(windows.moments.noise))
     for t in range(curves.times):
         own = windows.reach(t, white=0.0)

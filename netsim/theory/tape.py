@@ -93,7 +93,7 @@ class Tape:
         places = np.searchsorted(self._keys[base], wanted * (self.end + 2) + before, "right") - 1
         return np.where(cells[places] == wanted, variables[places], ZERO)
 
-    def world(self, base: str, coordinates: Any, events: Any) -> Array:
+    def at(self, base: str, coordinates: Any, events: Any) -> Array:
         """Return the variables of some coordinates of "truth", "mask" or "goal", as these events find them."""
         return self.read(base, 0, coordinates, events)
 
@@ -217,7 +217,7 @@ class Tape:
         links = self.network.first[agents].astype(int)
         match cell.base:
             case "truth" | "mask":
-                return self.world(cell.base, self.protocol.model.starts[agents] + cell.row, events)
+                return self.at(cell.base, self.protocol.model.starts[agents] + cell.row, events)
             case "messages":
                 return self.message(links + cell.link, cell.row, self.history.noted(events, cell.link).astype(int))
             case "incoming":

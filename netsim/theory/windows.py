@@ -8,12 +8,12 @@ from netsim.core.kernel import Array
 from netsim.theory.history import History
 from netsim.theory.recursion import Moments, Recursion
 from netsim.theory.tape import Tape
-from netsim.theory.world import World
+from netsim.theory.truth import Truth
 
 TERMS = 200_000  # of one tape, about
 BLOCKS = 8  # and its blocks, at least
 
-# Finishes a tape on which the world has been written. Returns `wanted` and `heard`, as `Recursion` takes them.
+# Finishes a tape on which the truth has been written. Returns `wanted` and `heard`, as `Recursion` takes them.
 Finish = Callable[[Tape], tuple[Array, Array]]
 
 
@@ -21,7 +21,7 @@ class Windows:
     """Has the `moments` after a `block` of the present `recursion`. A new tape may begin at the events `cuts`."""
 
     def __init__(self, history: History, cuts: Array, finish: Finish, beliefs: int = 1) -> None:
-        self.history, self.world, self._finish, self._beliefs = history, World(history), finish, beliefs
+        self.history, self._truth, self._finish, self._beliefs = history, Truth(history), finish, beliefs
         self._cuts, model = np.append(cuts[cuts > history.started], len(history.events)), history.protocol.model
         size, messages = model.starts[-1], len(history.network.senders) * history.protocol.definition.message.rows
         self._density = (8 * size + messages + bool(model.drift) * size**2) / (2 * history.network.size)  # of terms
@@ -47,7 +47,7 @@ class Windows:
         return int(self._cuts[place if place + BLOCKS < len(self._cuts) else -1])
 
     def _begin(self, tape: Tape, noisy: Array) -> None:
-        self.world.write(tape)
+        self._truth.write(tape)
         wanted, heard = self._finish(tape)
         if tape.end < len(self.history.events):
             tape.keep_cells()

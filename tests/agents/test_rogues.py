@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import netsim
-from netsim.study.recipe import recipe
+from netsim.study.provenance import provenance
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
 
@@ -36,7 +36,7 @@ def test_engines_and_stepping_agree_on_rogues(liars):
     sim = netsim.Simulation(short, "median, one liar")
     sim.run()
     assert [sim.msd, sim.history["msd"][-1]] == pytest.approx([float(found[3, -1])] * 2)
-    assert any("Liar" in name for name in recipe(short)["digests"])
+    assert any("Liar" in name for name in provenance(short)["digests"])
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")  # as from a kernel of the taps

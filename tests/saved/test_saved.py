@@ -29,7 +29,7 @@ def leaves(value, path=()):
         yield path, value
 
 
-def test_it_opens_whole_with_its_values_and_recipe(result):
+def test_it_opens_whole_with_its_values_and_provenance(result):
     stable, diverged = (result.sel({"task.step_size": size, "time": 40}) for size in (0.1, 50.0))
     assert len(result.data_vars) >= 33 and list(result.experiment) == ["open", "private"]
     np.testing.assert_allclose(stable.msd, [0.00229832, 0.06665266], atol=1e-8)

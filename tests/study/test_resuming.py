@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 import netsim
-from netsim.study import checkpoints, folder, jobs, recipe, workers
+from netsim.study import checkpoints, folder, jobs, provenance, workers
 from netsim.study.runner import Progress
 from netsim.ui.cli import app
 
@@ -227,11 +227,11 @@ def test_a_study_that_never_finished_may_aim_lower(ring, ran, assert_same):
 
 
 def test_the_digest_of_netsim_covers_every_folder_but_the_user_interface(tmp_path):
-    digests = [recipe.source_digest(tmp_path)]
+    digests = [provenance.source_digest(tmp_path)]
     for name in "ui/cli.py", "bundled/plugins.py", "novel/deep/rule.py":
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("x = 1")
-        digests.append(recipe.source_digest(tmp_path))
+        digests.append(provenance.source_digest(tmp_path))
     assert digests[0] == digests[1] == digests[2] != digests[3]
 
 

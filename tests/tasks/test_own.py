@@ -6,7 +6,7 @@ import pytest
 from spine import both_engines, plan_of
 
 import netsim
-from netsim.study.recipe import differences, recipe
+from netsim.study.provenance import differences, provenance
 from netsim.ui.plugins import load_plugin
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -130,13 +130,13 @@ def test_names_are_guarded():
         netsim.Scenario(task={"kind": "mine"})
 
 
-def test_an_edit_to_a_tasks_file_shows_in_the_recipe():
-    recipes = []
+def test_an_edit_to_a_tasks_file_shows_in_the_provenance():
+    records = []
     for factor in 1, 20:
         Path("mine.py").write_text(
             "import netsim\n@netsim.task('mine')\nclass Mine(netsim.Task):\n"
             f"    def measure(self, truth, chance): return {factor} * truth, truth[0]\n"
         )
         load_plugin(Path("mine.py"))
-        recipes.append(recipe(netsim.Scenario(task={"kind": "mine"})))
-    assert differences(*recipes) == "the plugin mine.py has changed"
+        records.append(provenance(netsim.Scenario(task={"kind": "mine"})))
+    assert differences(*records) == "the plugin mine.py has changed"

@@ -35,7 +35,7 @@ def plugin_classes(agent: type) -> list[type]:
     ]
 
 
-def recipe(scenario: Scenario) -> dict[str, Any]:
+def provenance(scenario: Scenario) -> dict[str, Any]:
     """Return the scenario's values by key, and digests of its data files, its plugins and netsim itself."""
     given = tomllib.loads(dumps(scenario))
     given.pop("goal", None)  # it only chooses among the figures
@@ -56,7 +56,7 @@ def recipe(scenario: Scenario) -> dict[str, Any]:
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
-    """Say what has changed from one recipe to another, other than runs that are no fewer."""
+    """Say what has changed from one provenance to another, other than runs that are no fewer."""
     found = [f"runs was {old['runs']} and is now only {new['runs']}"] if new["runs"] < old["runs"] else []
     for key in old["keys"] | new["keys"]:
         if old["keys"].get(key) != new["keys"].get(key):

@@ -12,7 +12,7 @@ from netsim.theory.tape import ONE, WHITE, Tape, cells_of
 _LARGE = 2.0**80  # a probe so large that an offset takes none of its digits
 
 
-class World:
+class Truth:
     """Writes "truth" and "mask" on each tape, and "goal" where that is not the truth."""
 
     def __init__(self, history: History) -> None:
@@ -37,7 +37,7 @@ class World:
         if not tape.first:
             self._start(tape)
         mean, coordinates = self.model.prior.mean, np.arange(self.model.starts[-1])
-        now = {base: tape.world(base, coordinates, tape.first) for base in ("truth", "mask")}
+        now = {base: tape.at(base, coordinates, tape.first) for base in ("truth", "mask")}
         for n in range(*np.searchsorted(self._events, [tape.first, tape.end])):
             event, share = self._events[n : n + 1], self._shares[n]
             kept = (self._factors[n] * (1 - share)) ** 0.5
