@@ -104,7 +104,10 @@ def _streams(plan: Plan, listener: Listener, place: int) -> _Streams | None:
 
     links = range(network.first[k], network.first[k + 1])
     own = next(filter(None, map(stream, network.reverse[links].tolist())), None)
-    return own and _Streams(own, [one for one in map(stream, links) if one and rows[one.agent] == rows[k]])
+    incoming = [one for one in map(stream, links) if one and rows[one.agent] == rows[k]]
+    if plan.model.scenario.link.has_bitrate and not plan.timing.settings.noisy:  # arrivals are not known at sending
+        incoming = [one._replace(kind=RECEIVED) for one in incoming]
+    return own and _Streams(own, incoming)
 
 
 def _secret(listener: Listener, place: int, heard: Transcript) -> Array:
@@ -118,7 +121,7 @@ def _features(plan: Plan, streams: _Streams, heard: Transcript) -> Array:
     definition, settings, entries = plan.protocol.definition, plan.timing.settings, heard.entries
 
     def messages(source: Source) -> tuple[Array, Array]:
-        picks = np.flatnonzero(entries["link"] == source.link)
+        picks = np.flatnonzero((entries["link"] == source.link) & ((entries["tick"] < 0) == (source.kind == RECEIVED)))
         values = heard.values[picks, : definition.rows[source.agent]]
         return entries[picks], values * (heard.values[picks, SENDS, None] != 0 if definition.message.partial else 1)
 

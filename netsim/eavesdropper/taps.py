@@ -96,7 +96,10 @@ def hear_inside(taps: Taps, agents: Agents, bus: Bus, k: int, now: int) -> int:
             heard, weighted, is_new = bus.payloads[flight.slot], bus.settings.powers_by_run, flight.due > stream.last
             stream.last = max(stream.last, flight.due)
         if is_new and stream.start <= now <= stream.stop:
-            _hear(taps, stream, heard, weighted, False, count(agents.lanes))
+            if stream.buckets:
+                _hear(taps, stream, heard, weighted, False, count(agents.lanes))
+            else:  # its sender's tick is not known here
+                _transcribe(taps, heard, stream.link, now, stream.last, -1, count(agents.lanes))
         for i in range(stream.row, stream.row + stream.size * (stream.kind == STATE)):
             for r in range(count(agents.lanes)):  # a user's state may well be infinite, as a threshold at first
                 taps.heard[i, r] = taps.heard[i, r] if abs(taps.heard[i, r]) < np.inf else 0.0

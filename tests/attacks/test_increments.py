@@ -24,6 +24,11 @@ def test_noise_that_is_taken_back_hides_nothing_from_a_tap_on_all_links_whatever
     assert own.agent_left.sel(attack="all_links").max() < 1e-3  # what is still to be taken back
 
 
+def test_nor_where_messages_wait_in_queues():
+    own = final(**AVERAGE, link={"bitrate": 50, "queue": 1}, experiment=[DECAYING])
+    assert own.privacy_left.sel(attack="all_links") < 1e-4
+
+
 def test_nor_does_it_hide_an_agent_from_its_only_neighbour():
     keys = AVERAGE | {"network": nx.path_graph(3), "clock": {"period": [1, 1.3, 0.7]}, "link": {"delay": 1.5}}
     assert final(**keys, experiment=[DECAYING], eavesdropper=[{"agents": [1]}]).left.max() < 1e-4
