@@ -78,7 +78,8 @@ def address(folder):
 def tab(address, browser):
     page, trouble = browser.new_page(viewport=DESK, reduced_motion="reduce"), []
     page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda request: request.url.startswith((address, "data:")) or trouble.append(request))
+    local = address, "data:", f"blob:{address}"
+    page.on("request", lambda request: request.url.startswith(local) or trouble.append(request))
     page.goto(address)
     yield page
     page.close()
