@@ -1,5 +1,6 @@
 """Cut an experiment's runs into batches, and run one batch on either engine."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -98,6 +99,8 @@ class _Ends(NamedTuple):
 
 def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda runs: None) -> Tally:
     """Run a batch. `report` is told now and then how many of its runs are done, and may raise to stop it."""
+    if batch.engine == "simpy" and bytes_per_run(plan) * np.diff(batch.cuts).max() > _MEMORY_BYTES / 10:
+        gc.collect()  # SimPy's processes refer to each other, so the last batch's arrays are still there
     state, runs = new_state(plan, batch), len(batch.runs)
     engine = (SimPyEngine if batch.engine == "simpy" else CompiledEngine)(state)
     agents, _, _, recorder = state.arrays
