@@ -32,6 +32,7 @@ _NAME = re.compile(r"(?P<stem>(?P<case>\d+-\d+)[a-z]?\d*)-of-(?P<runs>\d+)\.(npz
 # Finished experiments' sums serve only to add runs, so they get room as far as they took time to make: so many bytes at
 # first, so many more each second, and no more than so many. Past that only their figures are kept.
 ROOM = 32e6, 5e6, 2e9
+PAUSE = 1.0  # seconds between savings of sums that will get no room
 _DAMAGED = "some of its checkpoints are damaged"
 
 
@@ -67,7 +68,8 @@ class Checkpoints:
         for name in self._names():
             self._earlier.setdefault(name["stem"], {})[int(name["runs"])] = folder / name[0]
         self._found = sum(file.stat().st_size for file in folder.glob("*.npz"))
-        self._opened = time.monotonic()
+        self._opened = self._saved = time.monotonic()
+        self._unsaved: dict[str, set[int]] = {}  # groups, by job
         if not earlier:
             write_whole(folder / PROVENANCE, json.dumps(provenance | {"runs": 0}).encode())
 
@@ -129,8 +131,12 @@ class Checkpoints:
             job.tally.add(Tally({group: sums}, diverged, saved["estimate"] if len(saved["estimate"]) else None))
 
     def save(self, job: Job, groups: Iterable[int]) -> None:
-        """Write these groups as they are now."""
-        for group in groups:
+        """Write these groups as they are now. Large sums that will not be kept wait for a later call."""
+        self._unsaved.setdefault(job.name, set()).update(groups)
+        if 8 * GROUPS * job.plan.attacks.size > self._room() and time.monotonic() < self._saved + PAUSE:
+            return
+        self._saved = time.monotonic()
+        for group in self._unsaved.pop(job.name):
             sums = dict(job.tally.groups[group])
             products = sums.pop("products")  # too large to copy into the record
             facts = {
@@ -147,8 +153,11 @@ class Checkpoints:
     def finish(self, case: CaseJobs, outcome: Outcome) -> None:
         """Keep a finished experiment's sums while there is room for them, and otherwise just its figures."""
         files = [file for job in case.jobs for _, file in self._files(job)]
-        room = min(ROOM[0] + self._found + ROOM[1] * (time.monotonic() - self._opened), ROOM[2])
-        if self._kept + (size := sum(file.stat().st_size for file in files)) <= room:
+        size, unsaved = (
+            sum(file.stat().st_size for file in files),
+            self._unsaved.keys() & {job.name for job in case.jobs},
+        )
+        if size <= self._room() and not unsaved:
             self._kept += size
             return
         write_dataset(self._figures(case), outcome.figures.assign_attrs(notes=json.dumps(outcome.notes)))
@@ -161,6 +170,10 @@ class Checkpoints:
             return None
         figures = read_dataset(file)
         return Outcome(figures, json.loads(figures.attrs.pop("notes")))
+
+    def _room(self) -> float:
+        """Return how many more bytes of finished sums may be kept."""
+        return min(ROOM[0] + self._found + ROOM[1] * (time.monotonic() - self._opened), ROOM[2]) - self._kept
 
     def _names(self) -> list[re.Match[str]]:
         return [name for file in self.folder.iterdir() if (name := _NAME.fullmatch(file.name))]

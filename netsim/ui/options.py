@@ -35,6 +35,7 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(30_000)  # for what is imported or drawn later
         gc.enable()
 
 

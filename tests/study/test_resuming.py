@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import filelock
 import numpy as np
@@ -203,6 +204,7 @@ def test_no_flipped_bit_changes_the_sums_of_a_checkpoint(ring):
 @pytest.mark.parametrize("room", [checkpoints.ROOM, (0, 0, 0)], ids=["sums", "figures"])
 def test_a_stopped_extension_leaves_the_finished_study_whole(ring, ran, monkeypatch, assert_same, room):
     monkeypatch.setattr(checkpoints, "ROOM", room)
+    monkeypatch.setattr(checkpoints, "PAUSE", 0)
     first = netsim.run(netsim.load(ring), checkpoints="saved")
     ran.stop = len(ran) + 3
     with pytest.raises(KeyboardInterrupt):
@@ -319,3 +321,19 @@ def test_a_failed_start_removes_only_the_folders_that_it_made(ring):
         assert isinstance(command(*words, "--set", "eavesdropper.1.targets=[9]").exception, netsim.InputError)
         assert set(Path().rglob("*")) == before
     assert "never overwrites" in str(command("--out", ".", "--resume").exception)
+
+
+def test_sums_that_will_get_no_room_are_saved_only_now_and_then(ring, ran, monkeypatch, assert_same):
+    """The clock moves half a pause with each batch, so the third batch is not saved, and is run again."""
+    monkeypatch.setattr(checkpoints, "ROOM", (0, 0, 0))
+    clock = iter(np.arange(100) * checkpoints.PAUSE / 2)
+    now, add = [next(clock)], jobs.Job.add
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: now[-1]))
+    monkeypatch.setattr(jobs.Job, "add", lambda *given: (now.append(next(clock)), add(*given)))
+    scenario, ran.stop = netsim.load(ring, {"runs": 4000}), 3
+    with pytest.raises(KeyboardInterrupt):
+        netsim.run(scenario, checkpoints="saved", workers=1)
+    ran.stop = None
+    resumed = netsim.run(scenario, checkpoints="saved")
+    assert sum(ran) == 2 * 4000 + ran[2]
+    assert_same(resumed, netsim.run(scenario))
