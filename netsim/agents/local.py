@@ -211,7 +211,8 @@ class OwnArrays(Local):
     def project(self, psi: Array, row: int, received: Array | None, separately: bool) -> Array:
         w, others = np.empty(psi.shape), None if received is None else np.array(received, float, order="C")
         places = pointer(psi), pointer(w), ~row if others is None else pointer(others)
-        projection.project(self._projections[separately], self.fetched, 0, *places)
+        tables = self._projections[separately]
+        projection.kernel_for(tables.value)(tables, self.fetched, 0, *places)
         return w
 
     def _draw(self, law: int, purpose: int, owners: Array, rows: int, salt: int) -> Array:

@@ -10,6 +10,7 @@ from netsim.agents.projection import FIXED, OWN, PATCH, TERM, Projection, weigh
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array, aligned, copied, offsets, spans, table
 from netsim.core.pinning import address_of, pin
+from netsim.core.vectors import BLOCK
 from netsim.model.base import Model
 from netsim.model.constraints import Constraints
 
@@ -151,7 +152,7 @@ def own_part(projection: Projection, k: int) -> Projection:
 def with_room(projection: Projection, runs: int) -> Projection:
     """Return the projection with arrays of its own for the gains of this many runs."""
     fresh: dict[str, Any] = {
-        name: aligned(*getattr(projection, name).shape[:-1], runs)
+        name: aligned(*getattr(projection, name).shape[:-1], min(runs, BLOCK))
         for name in ("powers", "spreads", "gains", "biases", "work")
     }
     roomy = projection._replace(patches=copied(projection.patches), **fresh)

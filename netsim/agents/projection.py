@@ -6,24 +6,25 @@ weights θ give, at which its constraints hold:
     w_k = [x − Θ𝒟_kᵀ(𝒟_kΘ𝒟_kᵀ)⁻¹(𝒟_k x + b_k)]_k,   Θ = diag(1/θ)   (eq. 12, 17 and 18)
 
 That is linear in x, so `weigh` works out gains once for given weights, and `project` applies them.
-Each entry of Θ is held as m × 2^n, with the agent's own 1. Only differences of n are ever raised to, so a σ² of 10⁶
-is as exact as one of 1, and an absent neighbour is simply one of huge n.
+Each entry of Θ is held as m × 2^n, with the agent's own 1.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from netsim.agents import elimination
+from netsim.agents.elimination import ABSENT, M, N, rough_log2, rounded, two_to
 from netsim.bus.state import Inbox
-from netsim.core.kernel import Array, Record, compiled, count, entry, fma, kernel, layout, polynomial, signed
-from netsim.core.pinning import array_at, call
+from netsim.core.kernel import Array, Record, compiled, count, entry, kernel, layout, signed
+from netsim.core.pinning import array_at, call, start_of
+from netsim.core.vectors import Block, Values, across, at_start, block, filled, fma, minimum, polynomial, where
 
 FIXED, UNIFORM, EXPONENTIAL, INVERSE_VARIANCE = range(4)
-M, N = range(2)
-ABSENT = 1e12
 _EXP = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 OWN = 2**32 - 1  # in place of a link
+_Places = tuple[int, int, int]  # the addresses of ψ, of the new state, and of the others
 
 # A term is one unit that an agent's new value depends on: its own, or that in the message on `link`, from `row` on.
 # In a tie, slope × the message + shift says what the own unit should be, and `share` is its FIXED weight.
@@ -36,7 +37,7 @@ PATCH = layout(floor="f8", first="u4", unit="u4", link="u4", links="u4", units="
 
 
 class Projection(NamedTuple):
-    """New units = Σ gain × term + bias. The last axis holds the runs if σ² differs by run, or has length 1."""
+    """New units = Σ gain × term + bias. The last axis has room for a block of runs if σ² differs by run, or for one."""
 
     weights: int
     steepness: float  # of EXPONENTIAL weights
@@ -57,256 +58,188 @@ class Projection(NamedTuple):
     weigher: int = 0  # the address of `weigh`
 
 
+def kernel_for(projection: Projection) -> Any:
+    """Return the function with which to project."""
+    return project if projection.powers.shape[1] == 1 else project_by_run
+
+
 @entry
 def project(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, others: int) -> int:
-    """Write agent k's new state at `out`, from its own clean ψ and the `others`.
+    """Write agent k's new state at `out`, from its own clean ψ and the `others`. All runs share the gains.
 
-    Those are the (links, longest, runs) at that address or, if it is negative, the messages from row ~others on.
+    The others are the (links, longest, runs) at that address or, if it is negative, the messages from row ~others on.
     """
-    patch, lanes, n = projection.patches[np.uint64(k)], count(inbox.lanes), projection.powers.shape[1]
+    patch, first = projection.patches[np.uint64(k)], np.uint64(0)
     changed = not patch.weighed
     for link in range(np.uint64(patch.links)):
-        known, present = projection.powers[patch.link + link], inbox.present[link] != 0
-        powers = array_at(inbox.messages[link], (inbox.rows, lanes), np.float64)[inbox.rows - 1]
-        for r in range(1 if inbox.lanes is None else n):
-            power = powers[r] if present else np.inf
-            changed |= power != known[r]
-            known[r] = power
+        known, power = projection.powers[patch.link + link], _power(first, inbox, link)
+        changed |= power != known[first]
+        known[first] = power
     if changed:
         call(projection.weigher, (projection, k))
-    if inbox.lanes is not None and n > 1:  # each branch is compiled for its own case
-        _combine(projection, inbox, patch, psi, out, others, 1)
-    else:
-        _combine(projection, inbox, patch, psi, out, others, 0)
+    _apply(inbox.lanes, projection, inbox, patch, (psi, out, others))
     return 0
 
 
 @kernel
-def _combine(projection: Projection, inbox: Inbox, patch: Record, psi: int, out: int, others: int, by_run: int) -> None:
-    """Apply the gains. That of an absent neighbour is zero."""
-    copies, terms, gains, lanes = projection.copies, projection.terms, projection.gains, count(inbox.lanes)
-    w = array_at(out, (patch.units * copies, lanes), np.float64)
+def _apply(lanes: int | None, projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
+    if lanes is None:
+        _combine_alone(projection, inbox, patch, places)
+    else:
+        across(_combine, lanes, np.uint64(0), projection, inbox, patch, places)
 
-    def source(t: int) -> Array:
-        is_own = terms[t].link == OWN
-        link = np.uint64((terms[t].link - patch.link) * (not is_own))
-        other = (
-            others + 8 * signed(link) * projection.longest * lanes
-            if others > 0
-            else inbox.messages[link] + 8 * ~others * lanes
-        )
-        return array_at((psi if is_own else other) + 8 * terms[t].row * lanes, (copies, lanes), np.float64)
 
-    for i in range(patch.units):
-        unit = patch.unit + i
-        first, last = projection.first_term[unit], projection.first_term[unit + 1] - 1
-        for c in range(copies):
-            new, biases = w[i * copies + c], projection.biases[unit * copies + c]
-            for r in range(lanes):
-                new[r] = biases[r * by_run]
-        for t in range(first, last + 1, 3):  # three terms in a pass, to store a third as often
-            t1, t2 = min(t + 1, last), min(t + 2, last)
-            in1, in2 = 1.0 * (t + 1 <= last), 1.0 * (t + 2 <= last)  # a term past the last counts for nothing
-            from0, from1, from2 = source(t), source(t1), source(t2)
-            for_all = gains[t, 0], in1 * gains[t1, 0], in2 * gains[t2, 0]
-            for c in range(np.uint64(copies)):
-                new, x0, x1, x2 = w[np.uint64(i * copies) + c], from0[c], from1[c], from2[c]
-                for r in range(lanes):
-                    g0, g1, g2 = (gains[t, r], in1 * gains[t1, r], in2 * gains[t2, r]) if by_run else for_all
-                    new[r] = fma(g2, x2[r], fma(g1, x1[r], fma(g0, x0[r], new[r])))
+@entry
+def project_by_run(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, others: int) -> int:
+    """The same where each run has its own σ², and so its own gains."""
+    across(_weigh_and_combine, inbox.lanes, projection, inbox, projection.patches[np.uint64(k)], (psi, out, others))
+    return 0
 
 
 @kernel
-def _spread(projection: Projection, floor: float, own_floor: float, powers: Array, m: Array, n: Array) -> None:
-    """Put in m and n the 1/θ of messages with noise of these powers: exp(σ²) (eq. 104), or (e_ℓ + σ²)/e_k, or 1."""
-    if projection.weights == INVERSE_VARIANCE:
-        for r in range(len(powers)):
-            ratio = (floor + powers[r]) * (1 / own_floor)
-            n[r] = exponent = np.rint(_rough_log2(ratio) - 1023)
-            m[r] = ratio * _two_to(-exponent)
-    else:
-        steepness = projection.steepness if projection.weights == EXPONENTIAL else 0.0
-        for r in range(len(powers)):
-            x = min(powers[r] * steepness, ABSENT / 10)
-            n[r] = exponent = np.rint(x * (1 / math.log(2)))
-            m[r] = polynomial(x - exponent * 0.693145751953125 - exponent * 1.4286068203094173e-06, _EXP)  # log 2
-    for r in range(len(powers)):
-        m[r], n[r] = 1.0 if powers[r] == np.inf else m[r], ABSENT if powers[r] == np.inf else n[r]
+def _weigh_and_combine(r: Block, projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
+    for link in range(np.uint64(patch.links)):
+        projection.powers[patch.link + link][at_start(r)] = _power(r, inbox, link)
+    _weigh(at_start(r), projection, patch)
+    _combine(r, at_start(r), projection, inbox, patch, places)
+
+
+@kernel
+def _power(r: Block, inbox: Inbox, link: int) -> Values:
+    """Return the σ² of the message on a link, or ∞ if that neighbour is absent."""
+    message = array_at(inbox.messages[link], (inbox.rows, count(inbox.lanes)), np.float64)
+    return where(inbox.present[link], message[np.uint64(inbox.rows - 1)][r], np.inf)
+
+
+@kernel
+def _combine(r: Block, own: Block, projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
+    """Apply the gains, which are at the place `own`, to the runs r."""
+    copies, lanes = np.uint64(projection.copies), count(inbox.lanes)
+    w = array_at(places[1], (patch.units, copies, lanes), np.float64)
+    for i in range(np.uint64(patch.units)):
+        for c in range(copies):
+            bias = filled(r, projection.biases[(patch.unit + i) * copies + c][own])
+            w[i, c][r] = _add_terms(bias, r, own, projection, inbox, patch, patch.unit + i, c, places)
+
+
+@kernel
+def _combine_alone(projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
+    """The same for a single run. There the copies of a unit lie side by side, and four of them fill a vector."""
+    copies, first, four = np.uint64(projection.copies), np.uint64(0), block(0, 4)
+    w, room = array_at(places[1], (patch.units, copies), np.float64), array_at(start_of(projection.work), (4,), np.float64)
+    for i in range(np.uint64(patch.units)):
+        for c in range(first, copies, np.uint64(4)):
+            biases = projection.biases[(patch.unit + i) * copies + c][four]
+            room[four] = _add_terms(biases, four, first, projection, inbox, patch, patch.unit + i, c, places)
+            for n in range(np.uint64(4)):
+                if c + n < copies:
+                    w[i, c + n] = room[n]
+
+
+@kernel
+def _add_terms(
+    total: Values, r: Block, own: Block, projection: Projection, inbox: Inbox, patch: Record, unit: int, c: int, places: _Places
+) -> Values:
+    """Return total + Σ gain × term, for copy c of a unit. The gain of an absent neighbour is zero."""
+    (psi, _, others), row = places, 8 * count(inbox.lanes)
+    for t in range(np.uint64(projection.first_term[unit]), np.uint64(projection.first_term[unit + np.uint64(1)])):
+        term = projection.terms[t]
+        link = where(term.link == OWN, np.uint64(0), term.link - patch.link)
+        other = others + signed(link) * projection.longest * row if others > 0 else inbox.messages[link] + ~others * row
+        source = where(term.link == OWN, psi, other) + signed(term.row + c) * row
+        total = fma(projection.gains[t][own], array_at(source, (count(inbox.lanes),), np.float64)[r], total)
+    return total
 
 
 @entry
 def weigh(projection: Projection, k: int) -> int:
     """Work out agent k's gains and biases from the σ² on its links."""
-    patch, n = projection.patches[k], projection.powers.shape[1]
-    patch.weighed = True
-    for link in range(patch.links):
-        floor, powers = projection.floors[patch.link + link], projection.powers[patch.link + link]
-        _spread(projection, floor, patch.floor, powers, projection.spreads[M, link], projection.spreads[N, link])
-    if not patch.rows:
-        for unit in range(patch.unit, patch.unit + patch.units):
-            _weigh_ties(projection, patch.link, unit, n)
-        return 0
-    first = projection.first_term[patch.unit]
-    terms = projection.terms[first : projection.first_term[patch.unit + 1]]
-    width = len(terms) + projection.copies
-    system, multipliers = projection.work[0], projection.work[1]
-    for q in range(patch.rows):
-        for c in range(width):
-            system[q, c] = projection.matrices[patch.first + q * width + c]
-    for c in range(len(terms)):  # Θ of each column goes in two more rows
-        for part in M, N:
-            spread = system[patch.rows + part, c]
-            if terms[c].link == OWN:
-                spread[:] = part == M
-            else:
-                given = projection.spreads[part, terms[c].link - patch.link]
-                for r in range(n):
-                    spread[r] = given[r]
-    if projection.weights == FIXED:
-        _project_separately(system, multipliers, patch.rows, len(terms), patch.units, n)
-    else:
-        _reduce(system, multipliers, patch.rows, len(terms), width, n)
-        _solve(system, multipliers, projection.work[2], patch.rows, len(terms), patch.units, n)
-    # The correction of own unit i is −Σ_q multiplier[q, i] × (the residual of row q).
-    for i in range(patch.units):
-        for c in range(width):
-            bias = (patch.unit + i) * projection.copies + c - len(terms)
-            out = projection.gains[first + i * len(terms) + c] if c < len(terms) else projection.biases[bias]
-            for r in range(n):
-                out[r] = c == i
-            for q in range(patch.rows):
-                for r in range(n):
-                    out[r] -= projection.relaxation * multipliers[q, i, r] * system[q, c, r]
+    projection.patches[k].weighed = True
+    _weigh(np.uint64(0), projection, projection.patches[k])
     return 0
 
 
 @kernel
-def _weigh_ties(projection: Projection, first_link: int, unit: int, n: int) -> None:
-    """With ties alone the projection is a weighted mean of what each says, and takes time linear in the degree."""
-    own, end, gains = projection.first_term[unit], projection.first_term[unit + 1], projection.gains
-    total, biases = projection.work[0, 0, 0], projection.biases[unit * projection.copies :]
-    for r in range(n):
-        total[r] = gains[own, r] = 1.0
-        for c in range(projection.copies):
-            biases[c, r] = 0.0
-    for t in range(own + 1, end):
-        term = projection.terms[t]
-        share, precision = term.share, 1 / term.slope**2
-        mantissas, exponents = (
-            projection.spreads[M, term.link - first_link],
-            projection.spreads[N, term.link - first_link],
-        )
-        if projection.weights == FIXED:
-            for r in range(n):
-                gains[t, r] = share * (exponents[r] < ABSENT)
-        else:
-            for r in range(n):
-                gains[t, r] = precision * _two_to(-exponents[r]) / mantissas[r]
-                total[r] += gains[t, r]
-    for r in range(n):
-        total[r] = projection.relaxation / total[r]
-    for t in range(own + 1, end):
-        for c in range(projection.copies):
-            shift = projection.shifts[t, c]
-            for r in range(n):
-                biases[c, r] += gains[t, r] * total[r] * shift
-        slope = projection.terms[t].slope
-        for r in range(n):
-            gains[own, r] -= gains[t, r] * total[r]
-            gains[t, r] *= total[r] * slope
+def _weigh(r: Block, projection: Projection, patch: Record) -> None:
+    for link in range(np.uint64(patch.links)):
+        _spread(r, projection, patch, link)
+    if patch.rows:
+        _weigh_dense(r, projection, patch)
+    else:
+        for i in range(np.uint64(patch.units)):
+            _weigh_ties(r, projection, patch.link, patch.unit + i)
 
 
 @kernel
-def _project_separately(system: Array, multipliers: Array, rows: int, columns: int, units: int, n: int) -> None:
-    """MDA. Each constraint's rows are orthogonal and scaled for the average. Skip one while any member is absent."""
-    for q in range(rows):
-        for r in range(n):
-            usable = True
-            for c in range(columns):
-                usable &= system[q, c, r] == 0 or system[rows + N, c, r] < ABSENT
-            for i in range(units):
-                multipliers[q, i, r] = usable * system[q, i, r]
+def _spread(r: Block, projection: Projection, patch: Record, link: int) -> None:
+    """Work out the 1/θ of a message from its σ²: exp(σ²) (eq. 104), or (e_ℓ + σ²)/e_k, or 1."""
+    power = projection.powers[patch.link + link][r]
+    if projection.weights == INVERSE_VARIANCE:
+        ratio = (projection.floors[patch.link + link] + power) * (1 / patch.floor)
+        n = rounded(rough_log2(ratio) - 1023.0)
+        m = ratio * two_to(-n)
+    else:
+        x = minimum(power * (projection.steepness if projection.weights == EXPONENTIAL else 0.0), ABSENT / 10)
+        n = rounded(x * (1 / math.log(2)))
+        m = polynomial(fma(n, -1.4286068203094173e-06, fma(n, -0.693145751953125, x)), _EXP)  # log 2, in two parts
+    projection.spreads[M, link][r] = where(power == np.inf, 1.0, m)
+    projection.spreads[N, link][r] = where(power == np.inf, ABSENT, n)
 
 
 @kernel
-def _reduce(system: Array, weighted: Array, rows: int, columns: int, width: int, n: int) -> None:
-    """Row-reduce [𝒟_k | b_k] to E, and put EΘ in `weighted`, each row divided by the 2^n of its pivot.
-
-    Each pivot is its row's largest entry once weighted. The elimination itself is unweighted, so that what should
-    cancel does so exactly. A redundant row becomes zero.
-    """
-    mantissas, exponents = system[rows + M], system[rows + N]
-    best, pivots, factors = weighted[rows, 0], weighted[rows + 1, 0], weighted[rows + 2, 0]
+def _weigh_dense(r: Block, projection: Projection, patch: Record) -> None:
+    rows, units, copies = np.uint64(patch.rows), np.uint64(patch.units), np.uint64(projection.copies)
+    first = projection.first_term[patch.unit]
+    columns = projection.first_term[patch.unit + np.uint64(1)] - first
+    system, multipliers, width = projection.work[0], projection.work[1], columns + copies
     for q in range(rows):
-        for r in range(n):
-            best[r], pivots[r] = -np.inf, 0.0
-        for c in range(columns):
-            entries, own = system[q, c], exponents[c]
-            for r in range(n):
-                size = own[r] + 2 * _rough_log2(entries[r]) - 2 * ABSENT * (entries[r] == 0)
-                pivots[r] += (c - pivots[r]) * (size > best[r])
-                best[r] = max(best[r], size)
-        for r in range(n):
-            pivot = system[q, np.uint64(pivots[r]), r]
-            factors[r], weighted[q, columns, r] = 1 / pivot if pivot else 0.0, exponents[np.uint64(pivots[r]), r]
         for c in range(width):
-            for r in range(n):
-                system[q, c, r] *= factors[r]
-        for p in range(rows):
-            if p == q:
-                continue
-            for r in range(n):
-                factors[r] = system[p, np.uint64(pivots[r]), r]
-            for c in range(width):
-                for r in range(n):
-                    left = system[p, c, r] - factors[r] * system[q, c, r]
-                    system[p, c, r] = left if abs(left) > 1e-11 * abs(system[p, c, r]) else 0.0
-    for q in range(rows):
-        for c in range(columns):
-            for r in range(n):
-                weighted[q, c, r] = (
-                    system[q, c, r] * mantissas[c, r] * _two_to(exponents[c, r] - weighted[q, columns, r])
-                )
+            system[q, c][r] = projection.matrices[patch.first + q * width + c]
+    for c in range(columns):
+        link = projection.terms[first + c].link
+        for part in range(np.uint64(2)):
+            own = filled(r, 1.0 * (part == M))
+            system[rows + part, c][r] = own if link == OWN else projection.spreads[part, link - patch.link][r]
+    if projection.weights == FIXED:
+        elimination.separately(r, system, multipliers, rows, columns, units)
+    else:
+        elimination.reduce(r, system, multipliers, rows, columns, width)
+        elimination.solve(r, system, multipliers, projection.work[2], rows, columns, units)
+    # The correction of own unit i is −Σ_q multiplier[q, i] × (the residual of row q).
+    for i in range(units):
+        for c in range(width):
+            total = filled(r, 0.0)
+            for q in range(rows):
+                total = fma(multipliers[q, i][r], system[q, c][r], total)
+            bias = (patch.unit + i) * copies + c - columns
+            out = projection.gains[first + i * columns + c] if c < columns else projection.biases[bias]
+            out[r] = fma(total, -projection.relaxation, 1.0 * (c == i))
 
 
 @kernel
-def _solve(system: Array, weighted: Array, gram: Array, rows: int, columns: int, units: int, n: int) -> None:
-    """Replace the own columns of EΘ by those of (EΘEᵀ)⁻¹EΘ. The scaling of the rows cancels."""
-    for q in range(rows):
-        for p in range(rows):
-            for r in range(n):
-                gram[q, p, r] = 0.0
-            for c in range(columns):
-                for r in range(n):
-                    gram[q, p, r] += weighted[q, c, r] * system[p, c, r]
-    for q in range(rows):
-        for r in range(n):
-            gram[q, q, r] = 1 / gram[q, q, r] if gram[q, q, r] else 0.0
-        for c in range(q + 1, rows):
-            for r in range(n):
-                gram[q, c, r] *= gram[q, q, r]
-        for i in range(units):
-            for r in range(n):
-                weighted[q, i, r] *= gram[q, q, r]
-        for p in range(rows):
-            for c in range(q + 1, rows * (p != q)):
-                for r in range(n):
-                    gram[p, c, r] -= gram[p, q, r] * gram[q, c, r]
-            for i in range(units * (p != q)):
-                for r in range(n):
-                    weighted[p, i, r] -= gram[p, q, r] * weighted[q, i, r]
-
-
-@kernel
-def _rough_log2(x: float) -> float:
-    """Return 1023 + log₂|x|, to within 0.09, from its bits."""
-    return np.float64(abs(x)).view(np.int64) * 2.0**-52
-
-
-@kernel
-def _two_to(n: float) -> float:
-    """Return 2^n for a whole n, kept from overflowing."""
-    return np.int64((int(min(max(n, -865.0), 865.0)) + 1023) << 52).view(np.float64) if n > -865 else 0.0
+def _weigh_ties(r: Block, projection: Projection, first_link: int, unit: int) -> None:
+    """With ties alone the projection is a weighted mean of what each says, and takes time linear in the degree."""
+    own, gains, copies = projection.first_term[unit], projection.gains, np.uint64(projection.copies)
+    others = range(own + np.uint64(1), np.uint64(projection.first_term[unit + np.uint64(1)]))
+    total = rest = filled(r, 1.0)
+    for t in others:
+        term = projection.terms[t]
+        m, n = projection.spreads[M, term.link - first_link][r], projection.spreads[N, term.link - first_link][r]
+        if projection.weights == FIXED:
+            gains[t][r] = where(n < ABSENT, term.share, 0.0)
+        else:
+            gains[t][r] = two_to(-n) / (m * term.slope**2)
+            total += gains[t][r]
+    scale = projection.relaxation / total
+    for c in range(copies):
+        bias = filled(r, 0.0)
+        for t in others:
+            bias = fma(gains[t][r], projection.shifts[t, c], bias)
+        projection.biases[unit * copies + c][r] = bias * scale
+    for t in others:
+        share = gains[t][r] * scale
+        rest, gains[t][r] = rest - share, share * projection.terms[t].slope
+    gains[own][r] = rest
 
 
 @compiled

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from netsim.bus import meters, queues
-from netsim.bus.fate import draw_ahead, fate
+from netsim.bus.fate import draw_ahead, fate, layers
 from netsim.bus.state import ARRIVAL, LISTED, MISSING, NOTHING, POWER, RESERVED, SENDS, UNMARKED, UNSENT, Bus, Inbox
 from netsim.bus.time import NEVER
 from netsim.core import draws
 from netsim.core.kernel import Array, Record, aligned, count, entry, kernel, outer_kernel, signed
 from netsim.core.pinning import start_of
+from netsim.core.vectors import where
 
 ALL, NOBODY = -1, -2  # in place of a link
 
@@ -78,43 +79,49 @@ def outgoing_on(bus: Bus, e: int) -> int:
 @kernel
 def post(bus: Bus, k: int, link: int, now: int) -> None:
     """Send agent k's `outgoing` message on one link or on ALL. Where arrivals are events, they must `deliver` it."""
-    settings, (first, end) = bus.settings, incoming(bus, k, link)
-    bus.clocks[k].sendings += 1
-    draw_ahead(bus, k)
-    place = np.uint64(0) if len(bus.delays) else draws.address(settings.seed, draws.FATE, k, bus.clocks[k].sendings)
+    settings, header, (first, end) = bus.settings, bus.header[0], incoming(bus, k, link)
+    bus.clocks[k].sendings = sending = bus.clocks[k].sendings + 1
+    if len(bus.delays) and (sending == 1 or sending % draws.AHEAD == 0):
+        draw_ahead(bus, k)
+    place = np.uint64(0) if len(bus.delays) else draws.address(settings.seed, draws.FATE, k, sending)
     if settings.careful:
-        _post_with_care(bus, first, end, place, now)
+        _post_with_care(bus, first, end, place, sending, now)
         return
-    if len(bus.delays) and not settings.epoch:  # the same, but compiled knowing that there is nothing to draw
-        for back in range(np.uint64(first), np.uint64(end)):
+    backs, slot, spare, late = range(np.uint64(first), np.uint64(end)), bus.outgoing[0], signed(header.spare_flights), 0
+    if len(bus.delays):
+        for back in backs:
             e = bus.links[back].reverse
-            bus.links[e].due = due = fate(bus, e, place, now)
-            append(bus, e, bus.outgoing[0], due)
-        return
-    for back in range(np.uint64(first), np.uint64(end)):  # in a loop of their own, the processor overlaps the draws
-        e = bus.links[back].reverse
-        bus.links[e].due = fate(bus, e, place, now)
-    for back in range(np.uint64(first), np.uint64(end)):
-        e = bus.links[back].reverse
-        append(bus, e, bus.outgoing[0], bus.links[e].due)
+            bus.links[e].due = due = fate(bus, e, place, sending, now)
+            spare, late = _prepend(bus, e, slot, due, spare), late + (due > settings.end)
+    else:
+        for back in backs:  # in a loop of their own, the processor overlaps the draws
+            e = bus.links[back].reverse
+            bus.links[e].due = fate(bus, e, place, sending, now)
+        for back in backs:
+            e = bus.links[back].reverse
+            spare, late = _prepend(bus, e, slot, bus.links[e].due, spare), late + (bus.links[e].due > settings.end)
+    header.sent, header.late = header.sent + end - first, header.late + late
+    header.lost, header.spare_flights = header.lost + end - first - (header.spare_flights - spare), spare
 
 
 @outer_kernel
-def _post_with_care(bus: Bus, first: int, end: int, place: draws.Word, now: int) -> None:
-    header, settings, pays = bus.header[0], bus.settings, True
+def _post_with_care(bus: Bus, first: int, end: int, place: draws.Word, sending: int, now: int) -> None:
+    settings, pays = bus.settings, True
     for back in range(np.uint64(first), np.uint64(end)):
-        e = signed(bus.links[back].reverse)
-        link, slot, before = bus.links[e], signed(outgoing_on(bus, e)), (header.sent, header.lost, header.late)
-        seen = bus.layers[e].seen if settings.epoch else np.uint64(0)
-        link.due = UNSENT if link.blocked & MISSING else fate(bus, e, place, now)
-        if settings.epoch and settings.partial and _is_silent(bus, slot):  # an observer watches one run at a time
-            bus.layers[e].seen = seen
-        if header.sent == before[0]:
+        e, shown, real = signed(bus.links[back].reverse), np.uint64(1), np.uint64(1)
+        link, slot = bus.links[e], signed(outgoing_on(bus, e))
+        if settings.epoch and not link.blocked & MISSING:
+            shown, real = layers(bus, e, now // settings.epoch)
+        if link.blocked & MISSING or not shown:
+            link.due = UNSENT
             continue
-        lost, late, quality = header.lost - before[1], header.late - before[2], bus.qualities[link.quality]
-        header.sent, header.lost, header.late = before  # they are counted below, by run, and after any queue
+        due, quality = fate(bus, e, place, sending, now), bus.qualities[link.quality]
+        link.due, lost, late = due if real else UNSENT, signed(due < 0), signed(due > settings.end)
+        # An observer watches one run at a time.
+        if settings.epoch and not lost and not (settings.partial and _is_silent(bus, slot)):
+            bus.layers[e].seen |= shown
         if settings.partial:
-            bus.payloads[slot, ARRIVAL, 0] = bus.clocks[link.sender].sendings
+            bus.payloads[slot, ARRIVAL, 0] = sending
         if settings.noisy and quality.noise:
             slot = _distorted(bus, e, slot)
         if quality.bit_time and not (settings.contended and _is_silent(bus, slot)):
@@ -148,13 +155,17 @@ def deliver(bus: Bus, e: int, slot: int, now: int) -> None:
 
 @kernel
 def append(bus: Bus, e: int, slot: int, due: int) -> None:
-    """Put a message at the head of link e's list, unless it is lost. Losses are random, so nothing branches."""
-    header, link, arrives = bus.header[0], bus.links[e], due >= 0
-    taken = bus.spare_flights[header.spare_flights - 1].spare
-    flight = bus.flights[taken]
-    flight.due, flight.slot, flight.older = due, slot, link.newest
-    link.newest += arrives * (signed(taken) - link.newest)
-    header.spare_flights -= arrives
+    """Put a message at the head of link e's list, unless it is lost."""
+    bus.header[0].spare_flights = _prepend(bus, e, slot, due, signed(bus.header[0].spare_flights))
+
+
+@kernel
+def _prepend(bus: Bus, e: int, slot: int, due: int, spare: int) -> int:
+    """Do that with so many spare flights, and return how many are left. Losses are random, so nothing branches."""
+    link, taken = bus.links[e], bus.spare_flights[np.uint64(spare - 1)].spare
+    flight, older = bus.flights[taken], link.newest
+    flight.due, flight.slot, flight.older, link.newest = due, slot, older, where(due >= 0, taken, older)
+    return spare - (due >= 0)
 
 
 @kernel
@@ -163,7 +174,7 @@ def _distorted(bus: Bus, e: int, slot: int) -> int:
     link, rows, lanes = bus.links[e], bus.settings.rows, count(bus.runs.lanes)
     noise, copy = bus.qualities[link.quality].noise, _open_slot(bus)
     place = draws.address(bus.settings.seed, draws.LINK_NOISE, e, bus.clocks[link.sender].sendings)
-    draws.fill_normals(bus.normals, rows, place, bus.runs.numbers, lanes)
+    draws.fill_normals(bus.normals, rows, place, bus.runs.numbers, bus.runs.lanes)
     for i in range(bus.payloads.shape[1]):
         for r in range(lanes):
             bus.payloads[copy, i, r] = bus.payloads[slot, i, r] + (noise * bus.normals[i, r] if i < rows else 0.0)
@@ -214,7 +225,7 @@ def collect(bus: Bus, e: int, now: int) -> Record:
 def _newest(bus: Bus, e: int, now: int) -> Record:
     n = bus.links[e].newest
     for _ in range(2):  # nearly always enough, and without a branch to mispredict
-        n = np.uint32(n ^ (n ^ bus.flights[n].older) & np.uint32(-signed(bus.flights[n].due > now)))
+        n = where(bus.flights[n].due > now, bus.flights[n].older, n)
     while bus.flights[n].due > now:
         n = bus.flights[n].older
     return bus.flights[n]

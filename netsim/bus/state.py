@@ -111,6 +111,7 @@ class Bus(NamedTuple):
     normals: Array
     runs: Runs
     delays: Array  # (link, sending): of its next few messages, where they are drawn ahead
+    gaps: Array  # (agent, tick): likewise, before its next few ticks; or their jitter
     outgoing: Array  # the slots of the message that is being sent: one, or one for each of the sender's links
     unsent: Array  # (sent | lost | late, run): messages that are in the counts, though this run kept silent
     queues: Array  # for each link, if any has a bitrate

@@ -118,7 +118,7 @@ class Timing:
         independent = self.qualities["random"].any() and not np.ptp(self.qualities["loss"], axis=1).any()
         ahead = independent and len(self.links) <= _FEW_LINKS and not settings.waking
         special = settings.partial | settings.noisy | settings.by_link | settings.waking | settings.broadcast
-        meters = lanes if settings.partial else 1
+        meters, restless = lanes if settings.partial else 1, settings.poisson or settings.jitter > 0
         return state.Bus(
             settings._replace(careful=bool(special or settings.epoch or self.priced or self.one_way)),
             table(state.HEADER, 1),
@@ -134,6 +134,7 @@ class Timing:
             draws.room_for_normals(rows, lanes),
             runs,
             aligned(len(self.links) if ahead else 0, draws.AHEAD, dtype=np.int64),
+            aligned(len(self.clocks) * (restless and len(self.clocks) <= _FEW_LINKS), draws.AHEAD),
             np.zeros(1 + int((self.clocks["end"] - self.clocks["first"]).max()), np.uint32),
             np.zeros((3, lanes), np.int64),
             table(state.QUEUE, len(self.links) * self.queued),

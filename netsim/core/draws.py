@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from netsim.core.kernel import Array, aligned, count, entry, fma, kernel, polynomial
-from netsim.core.pinning import array_at, pin, pointer
+from netsim.core.kernel import Array, aligned, count, entry, kernel, outer_kernel, signed
+from netsim.core.pinning import array_at, pin, pointer, start_of
+from netsim.core.vectors import BLOCK, Block, Values, across, cast, fma, polynomial, sqrt, view, where
 
 # Purposes. The numbers are part of every seed's meaning: add to the end.
 GRAPH, RELATION, SAMPLE, TASK, MASK, DATA, PRIVACY, CLOCK, FATE, LINK_NOISE, LAYER, JITTER, PARTNER, AGENT = range(14)
@@ -22,14 +23,15 @@ NORMAL, UNIFORM, LAPLACE = range(3)
 
 SQUARES_KEY = uint64(0xC58EFD154CE32F6D)
 _NEXT_OCCASION = uint64(0x9E3779B97F4A7C15)
-AHEAD = 32  # occasions whose draws are made together, where runs cannot be
+AHEAD = BLOCK  # occasions whose draws are made together, where runs cannot be
 OCCASIONS = np.arange(AHEAD, dtype=uint64) * _NEXT_OCCASION  # what each adds to an address
+_ROWS = (1 << 26) - 1
 # Series in x², highest power first: of −log((1 + x)/(1 − x)) / x, sin(x) / x and cos(x).
 _LOG = tuple(float32(-2 / n) for n in (7, 5, 3, 1))
 _SIN = tuple(float32((-1) ** n / math.factorial(2 * n + 1)) for n in range(5, -1, -1))
 _COS = tuple(float32((-1) ** n / math.factorial(2 * n)) for n in range(6, -1, -1))
 
-Word = Any  # 64 random bits, or an address
+Word = Any  # 64 random bits, or an address; or a vector of those
 
 
 def root(seed: int) -> Word:
@@ -67,67 +69,75 @@ def address(seed: Word, purpose: int, index: int, occasion: int) -> Word:
 
 
 @kernel
-def word(place: Word, part: int, run: int) -> Word:
+def word(place: Word, part: int, run: Values) -> Word:
     """Return the `part`-th word at an address, for one run or schedule."""
-    return squares(place + uint64(part) * uint64(0xD1B54A32D192ED03) + uint64(run))
+    return squares(place + uint64(part) * uint64(0xD1B54A32D192ED03) + cast(run, uint64))
 
 
 @kernel
-def uniform(bits: Word) -> float:
+def uniform(bits: Word) -> Values:
     """Return a number in (0, 1) from the low half of a word."""
-    return (np.int64(bits & uint64(0xFFFFFFFF)) + 0.5) * 2.0**-32
+    return (cast(cast(bits, uint32), np.float64) + 0.5) * 2.0**-32
 
 
 @kernel
-def high_uniform(bits: Word) -> float:
+def high_uniform(bits: Word) -> Values:
     """Return a number in (0, 1) from the high half of a word."""
     return uniform(bits >> uint64(32))
 
 
 @kernel
-def exponential(half: Word) -> Any:
+def exponential(half: Word) -> Values:
     """Return a standard exponential from the top 31 of 32 bits, in single precision.
 
-    The library's log would keep loops over runs from vectorising, so this is its series in (m − 1)/(m + 1).
+    The library's log takes one number at a time, so this is its series in (m − 1)/(m + 1).
     """
-    u = float32(fma(float32(int32(uint32(half) >> uint32(1))), float32(2.0**-31), float32(2.0**-32))).view(int32)
-    power = int32(int32(u - int32(0x3F3504F3)) >> 23)  # u = m 2^power, with m within a factor √2 of 1
-    m = int32(u - (power << 23)).view(float32)
+    top = cast(cast(cast(half, uint32) >> uint32(1), int32), float32)
+    u = view(fma(top, float32(2.0**-31), float32(2.0**-32)), int32)
+    power = cast(cast(u - 0x3F3504F3, int32) >> 23, int32)  # u = m 2^power, with m within a factor √2 of 1
+    m = view(cast(u - (power << 23), int32), float32)
     s = (m - float32(1)) / (m + float32(1))
-    return fma(float32(power), float32(-math.log(2)), s * polynomial(s * s, _LOG))
+    return fma(cast(power, float32), float32(-math.log(2)), s * polynomial(s * s, _LOG))
 
 
 @kernel
-def _normal_pair(high: Word, low: Word) -> tuple[Any, Any]:
-    """Return two independent standard normals from the halves of a word, by the Box-Muller method."""
-    radius = np.sqrt(float32(2) * exponential(high))
-    x = float32(int32(low)) * float32(math.pi * 2.0**-32)  # an angle in the right half plane; one more bit mirrors it
-    return radius * x * polynomial(x * x, _SIN), (radius if high & 1 else -radius) * polynomial(x * x, _COS)
+def _words(r: Block, out: Array, place: Word, runs: Array) -> None:
+    for pair in range(uint64(len(out))):
+        bits = word(place, pair, runs[r])
+        out[pair, 0][r] = view(cast(bits >> uint64(32), uint32), float32)
+        out[pair, 1][r] = view(cast(bits, uint32), float32)
 
 
 @kernel
-def fill_normals(out: Array, rows: int, place: Word, runs: Array, lanes: int) -> None:
-    """Fill out[:rows, :lanes], of single precision, with standard normals. They come in pairs of rows.
+def _box_muller(r: Block, out: Array) -> None:
+    """Turn the halves of each word into two independent standard normals."""
+    for pair in range(uint64(len(out))):
+        high, low = view(out[pair, 0][r], uint32), view(out[pair, 1][r], int32)
+        radius = sqrt(float32(2) * exponential(high))
+        x = cast(low, float32) * float32(math.pi * 2.0**-32)  # an angle in the right half plane; a bit mirrors it
+        out[pair, 0][r] = radius * x * polynomial(x * x, _SIN)
+        out[pair, 1][r] = where(high & 1 == 0, -radius, radius) * polynomial(x * x, _COS)
 
-    The bits pass through `out`, so that the second loop works on 32-bit numbers alone and takes twice as many at once.
+
+@kernel
+def fill_normals(out: Array, rows: int, place: Word, runs: Array, lanes: int | None) -> None:
+    """Fill out[:rows], of single precision, with standard normals. They come in pairs of rows.
+
+    The bits wait in `out`: two short loops keep more of the processor busy than one long chain of operations does.
     """
-    for pair in range((rows + 1) // 2):
-        high, low = out[2 * pair], out[2 * pair + 1]
-        for r in range(lanes):
-            bits = word(place, pair, runs[r])
-            high[r], low[r] = uint32(bits >> uint64(32)).view(float32), uint32(bits).view(float32)
-        for r in range(lanes):
-            high[r], low[r] = _normal_pair(float32(high[r]).view(uint32), float32(low[r]).view(uint32))
+    pairs = array_at(start_of(out), ((rows + 1) // 2, 2, count(lanes)), float32)
+    across(_words, lanes, pairs, place, runs)
+    across(_box_muller, lanes, pairs)
 
 
 @kernel
-def _fill(out: Array, law: int, place: Word, runs: Array, lanes: int) -> None:
+def _fill(out: Array, law: int, place: Word, runs: Array, lanes: int | None) -> None:
     """Fill `out` with standard normals, numbers that are uniform on (0, 1), or draws of Laplace's law of scale 1."""
     if law == NORMAL:
         fill_normals(out, len(out), place, runs, lanes)
         return
     for i in range(len(out)):
-        for r in range(lanes):
+        for r in range(count(lanes)):
             bits = word(place, i, runs[r])
             size, flat = exponential(bits), (float32(int32(bits >> uint64(41))) + float32(0.5)) * float32(2.0**-23)
             out[i, r] = flat if law == UNIFORM else size if bits >> uint64(63) else -size
@@ -148,7 +158,7 @@ class Runs(NamedTuple):
 
 def room_ahead(n: int, rows: int) -> int:
     """Return how many doubles it takes to keep draws of shape (n, rows) ahead: which they are, and the draws."""
-    return 2 + n * rows * AHEAD // 2
+    return 8 + n * rows * AHEAD // 2
 
 
 def request(law: int, purpose: int, n: int, rows: int) -> int:
@@ -163,25 +173,28 @@ def draw(runs: Runs, out: int, what: int, owners: int, occasion: int, ahead: int
     `rows` is even. One run alone would leave the processor's vectors empty. So if there is room at `ahead`, the same
     draws of the next few occasions go side by side, and wait there.
     """
-    law, purpose, rows, n = what & 15, what >> 4 & 255, what >> 12 & (1 << 26) - 1, what >> 38
-    lanes, numbers = count(runs.lanes), array_at(owners, (n,), np.float64)
-    if runs.lanes is None and ahead:
-        kept, which = array_at(ahead + 16, (n * rows, AHEAD), float32), array_at(ahead, (2,), np.int64)
-        first, drawn = occasion & -AHEAD, array_at(out, (n * rows,), float32)
-        if which[0] != first + 1 or which[1] != runs.numbers[0]:
-            which[0], which[1] = first + 1, runs.numbers[0]
-            for i in range(n):
-                place = address(runs.seed, purpose, int(numbers[i]), first) + uint64(runs.numbers[0])
-                _fill(kept[i * rows : (i + 1) * rows], law, place, OCCASIONS, AHEAD)
-        for i in range(uint64(n * rows)):
-            drawn[i] = kept[i, uint64(occasion - first)]
-            if np.isnan(drawn[i]):  # never; it keeps LLVM from gathering, which is slower for so few
-                break
+    size = uint64((what >> 38) * (what >> 12 & _ROWS))
+    if runs.lanes is not None or not ahead:
+        _draw(runs, out, what, owners, occasion, uint64(0), runs.numbers, runs.lanes)
         return 0
-    for i in range(n):
-        place = address(runs.seed, purpose, int(numbers[i]), occasion)
-        _fill(array_at(out, (n, rows, lanes), float32)[i], law, place, runs.numbers, lanes)
+    first, which = occasion & -AHEAD, array_at(ahead, (2,), np.int64)
+    if which[0] != first + 1 or which[1] != runs.numbers[0]:
+        which[0], which[1] = first + 1, runs.numbers[0]
+        _draw(runs, ahead + 64, what, owners, first, uint64(runs.numbers[0]), OCCASIONS, signed(AHEAD))
+    kept, drawn = array_at(ahead + 64, (size, AHEAD), float32), array_at(out, (size,), float32)
+    for i in range(size):
+        drawn[i] = kept[i, uint64(occasion - first)]
+        if np.isnan(drawn[i]):  # never; it keeps LLVM from gathering, which is slower for so few
+            break
     return 0
+
+
+@outer_kernel
+def _draw(runs: Runs, out: int, what: int, owners: int, occasion: int, shift: Word, numbers: Array, lanes: Any) -> None:
+    law, purpose, rows, n = what & 15, what >> 4 & 255, what >> 12 & _ROWS, what >> 38
+    for i in range(n):
+        place = address(runs.seed, purpose, int(array_at(owners, (n,), np.float64)[i]), occasion) + shift
+        _fill(array_at(out, (n, rows, count(lanes)), float32)[i], law, place, numbers, lanes)
 
 
 def drawn(runs: Any, law: int, purpose: int, owners: Array, rows: int, occasion: int) -> Array:

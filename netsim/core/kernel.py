@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import llvmlite.binding
 import numba
 import numpy as np
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import overload, register_jitable
 from numpy.typing import DTypeLike, NDArray
 
 from netsim.core.cache import cached
+from netsim.core.inlining import InlinedOnly
 
 Array = NDArray[Any]
 Record = Any  # one element of a structured array: a view, so writing to a field changes the array
@@ -18,11 +19,14 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 signed: Any = np.int64  # in kernels, where a sum of signed and unsigned numbers would be a float
 
-_OPTIONS = {"error_model": "numpy", "fastmath": False}
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_INLINED = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": InlinedOnly}
 
 # LLVM would test once, for a whole nest of loops, whether arrays overlap. Rows of one array then seem to, and the loops
 # over runs fall back to one run at a time. Versions without this option ignore it.
 llvmlite.binding.set_option("netsim", "--hoist-runtime-checks=false")
+# It would also turn some conditional moves into branches, which random losses and delays make unpredictable.
+llvmlite.binding.set_option("netsim", "--x86-cmov-converter=false")
 
 
 def kernel(rule: Rule) -> Rule:
@@ -30,7 +34,7 @@ def kernel(rule: Rule) -> Rule:
 
     It cannot allocate. In return Numba counts no references, which would cost more than most rules do.
     """
-    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(rule)
+    return register_jitable(**_INLINED)(rule)
 
 
 def outer_kernel(rule: Rule) -> Rule:
@@ -40,12 +44,12 @@ def outer_kernel(rule: Rule) -> Rule:
 
 def summing_kernel(rule: Rule) -> Rule:
     """Mark a kernel whose sums may be taken in any order. Only statistics may use it: a run's path must not."""
-    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS | {"fastmath": {"reassoc", "contract"}})(rule)
+    return register_jitable(**_INLINED | {"fastmath": {"reassoc", "contract"}})(rule)
 
 
 def compiled(function: Rule, **options: Any) -> Rule:
     """Compile a function that Python calls. It runs without the GIL, and is cached on disk."""
-    return cached(numba.njit(function, **{"nogil": True, "no_cfunc_wrapper": True} | _OPTIONS | options))
+    return cached(numba.njit(function, **{"nogil": True} | _OPTIONS | options))
 
 
 def compiled_step(function: Rule) -> Rule:
@@ -63,24 +67,9 @@ def count(lanes: int | None) -> int:
     return 1 if lanes is None else lanes
 
 
-@overload(count, jit_options={"forceinline": True}, strict=False)
+@overload(count, jit_options=_INLINED, strict=False)
 def _count(lanes: Any) -> Any:
     return (lambda lanes: 1) if lanes == numba.types.none else (lambda lanes: lanes)
-
-
-@intrinsic
-def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return ab + c, rounded once. Unlike `fastmath`, this gives the same in vectorised loops as outside them."""
-    return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
-
-
-@kernel
-def polynomial(x: Any, coefficients: Any) -> Any:
-    """Return the polynomial with this tuple of coefficients, highest power first."""
-    value = coefficients[0]
-    for n in range(1, len(coefficients)):
-        value = fma(value, x, coefficients[n])
-    return value
 
 
 def layout(**fields: DTypeLike) -> np.dtype[Any]:
@@ -104,9 +93,9 @@ def copied(rows: Array) -> Array:
 
 
 def aligned(*shape: int, dtype: DTypeLike = np.float64) -> Array:
-    """Return zeros that start on a cache line, so that vector loads do not straddle two."""
+    """Return zeros that start on a cache line, so that vector loads do not straddle two. One may read past the end."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
+    memory = np.zeros(size + 128, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)
 

@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netsim.core.kernel import Array, compiled, fma, kernel
+from netsim.core.kernel import Array, compiled, kernel
+from netsim.core.vectors import Block, Values, block, filled, fma
 from netsim.eavesdropper.attack_plan import AttackPlan
 
 GROUPS = 8
+_WIDTH = 16  # systems in one block
 
 
 class Errors(NamedTuple):
@@ -84,20 +86,23 @@ def _fit(
     """
     squares, systems = (size + bounds[-1]) * size, groups + (not apart)
     together = min(len(firsts), 7 if size < 16 else 3 if size < 128 else 1)
-    result, lanes = np.empty((len(firsts), len(bounds) - 1, 2, groups)), -(-together * systems // 4) * 4
-    system, rank, scratch = np.zeros((len(places), lanes)), np.empty(lanes), np.empty((size, lanes))
+    result, lanes = np.empty((len(firsts), len(bounds) - 1, 2, groups)), -(-together * systems // _WIDTH) * _WIDTH
+    system, scratch = np.zeros((len(places), lanes)), np.empty((size, lanes))
+    runs, rank, total, residual = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
     for start in range(0, len(firsts), together):
         for n in range(together):
             _gather(sums, groups, apart, firsts[min(start + n, len(firsts) - 1)], places, system, n * systems)
-        runs = system[0].copy()
+        for lane in range(lanes):
+            runs[lane] = system[0, lane]
         _eliminate(system, size, bounds[-1], rank, scratch)
         for target in range(len(bounds) - 1):
-            total = np.zeros(lanes)
-            for row in range(squares + bounds[target], squares + bounds[target + 1]):
-                total += system[row]
-            residual = total.copy()
-            for row in range((size + bounds[target]) * size, (size + bounds[target + 1]) * size, size):
-                _subtract(residual, system, row, 1, system, row, size)
+            for lane in range(0, lanes, _WIDTH):
+                r = block(lane, _WIDTH)
+                whole = explained = filled(r, 0.0)
+                for row in range(bounds[target], bounds[target + 1]):
+                    reduced = system[(size + row) * size :]
+                    whole, explained = whole + system[squares + row][r], explained + _dot(r, reduced, 1, reduced, size)
+                total[r], residual[r] = whole, whole - explained
             for t in range(start, min(start + together, len(firsts))):
                 n = (t - start) * systems
                 _score(result[t, target], apart, runs[n:], rank[n:], total[n:], residual[n:], variances[t, target])
@@ -114,17 +119,15 @@ def _gather(
     sums: tuple[Array, ...], groups: int, apart: bool, first: int, places: Array, system: Array, lane: int
 ) -> None:
     """Fill the lanes from `lane` on: with each group's sums if `apart`, and else with all but each, and with all."""
-    for g in range(groups):
-        column = sums[g][first:]
-        for p in range(len(places)):
-            system[p, lane + g] = column[np.uint64(places[p])]
-    for p in range(0 if apart else len(places)):
-        own, total = system[p, lane:], 0.0
-        for g in range(groups):
-            total += own[g]
-        for g in range(groups):
-            own[g] = total - own[g]
-        own[groups] = total
+    for p in range(np.uint64(len(places))):
+        own, place, total = system[p, lane:], np.uint64(first + places[p]), 0.0
+        for g in range(GROUPS):
+            total += sums[g][place] if g < groups else 0.0
+        for g in range(GROUPS):
+            if g < groups:
+                own[g] = sums[g][place] if apart else total - sums[g][place]
+        if not apart:
+            own[np.uint64(groups)] = total
 
 
 @kernel
@@ -147,14 +150,13 @@ def _score(out: Array, apart: bool, runs: Array, rank: Array, total: Array, resi
 
 
 @kernel
-def _subtract(out: Array, a: Array, i: int, step: int, b: Array, j: int, n: int) -> None:
-    """Take a[i]b[j] + a[i + step]b[j + 1] + …, n terms, off `out` in each lane."""
+def _dot(r: Block, a: Array, step: int, b: Array, n: int) -> Values:
+    """Return a[0]b[0] + a[step]b[1] + …, n terms, in the lanes r."""
+    even = odd = filled(r, 0.0)
     for k in range(0, n - 1, 2):
-        a0, a1, b0, b1 = a[i + k * step], a[i + (k + 1) * step], b[j + k], b[j + k + 1]
-        for r in range(len(out)):
-            out[r] = fma(-a1[r], b1[r], fma(-a0[r], b0[r], out[r]))
-    for r in range(len(out) * (n % 2)):
-        out[r] -= a[i + (n - 1) * step, r] * b[j + n - 1, r]
+        even = fma(a[np.uint64(k * step)][r], b[np.uint64(k)][r], even)
+        odd = fma(a[np.uint64((k + 1) * step)][r], b[np.uint64(k + 1)][r], odd)
+    return even + (fma(a[(n - 1) * step][r], b[n - 1][r], odd) if n % 2 else odd)
 
 
 @kernel
@@ -166,17 +168,18 @@ def _eliminate(system: Array, size: int, secrets: int, rank: Array, before: Arra
     for i in range(size + secrets):
         for j in range(min(i + 1, size)):
             entry, diagonal = system[i * size + j], system[j * size + j]
-            for r in range(len(entry) * (i == j)):
-                before[i, r] = entry[r]
-            _subtract(entry, system, i * size, 1, system, j * size, j)
-            for r in range(len(entry) * (i == j)):
-                new = entry[r] > 1e-11 * before[i, r]
-                if new and entry[r] < 1e-4 * before[i, r]:
-                    new = entry[r] > _rounding(system[:, r], size, i, before[:, r])
-                entry[r] = 1 / math.sqrt(entry[r]) if new else 0.0
-                rank[r] += entry[r] > 0
-            for r in range(len(entry) * (i != j)):
-                entry[r] *= diagonal[r]
+            for lane in range(0, len(entry), _WIDTH):
+                r = block(lane, _WIDTH)
+                left = entry[r] - _dot(r, system[i * size :], 1, system[j * size :], j)
+                if i == j:
+                    before[i][r] = entry[r]
+                entry[r] = left if i == j else left * diagonal[r]
+            for lane in range(len(entry) * (i == j)):
+                new = entry[lane] > 1e-11 * before[i, lane]
+                if new and entry[lane] < 1e-4 * before[i, lane]:
+                    new = entry[lane] > _rounding(system[:, lane], size, i, before[:, lane])
+                entry[lane] = 1 / math.sqrt(entry[lane]) if new else 0.0
+                rank[lane] += entry[lane] > 0
 
 
 @kernel
@@ -198,8 +201,6 @@ def _substitute(system: Array, row: int, coefficients: Array) -> None:
     size = len(coefficients)
     for i in range(size - 1, -1, -1):
         value, reduced, diagonal = coefficients[i], system[row + i], system[i * size + i]
-        for r in range(len(value)):
-            value[r] = reduced[r]
-        _subtract(value, system, (i + 1) * size + i, size, coefficients, i + 1, size - 1 - i)
-        for r in range(len(value)):
-            value[r] *= diagonal[r]
+        for lane in range(0, len(value), _WIDTH):
+            r = block(lane, _WIDTH)
+            value[r] = (reduced[r] - _dot(r, system[(i + 1) * size + i :], size, coefficients[i + 1 :], size - 1 - i)) * diagonal[r]

@@ -59,7 +59,7 @@ def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
     form = plan.protocol.definition.message
     messages = len(model.network.senders) if form.by_link else model.network.size
     hot = 8 * (3 * model.starts[-1] + 2 * messages * form.slot_rows + _state_rows(plan))
-    lanes = 1024 if engine == "simpy" else min(np.clip(_CACHE_BYTES // hot // 32 * 32, 64, 512), -(-len(runs) // 2))
+    lanes = 1024 if engine == "simpy" else min(np.clip(_CACHE_BYTES // hot // 64 * 64, 64, 512), -(-len(runs) // 2))
     plotted = max(64, _POINTS // len(plan.timing.records))  # runs whose curves a batch may hold
     lanes = int(max(1, min(lanes, _MEMORY_BYTES // size, np.inf if engine == "simpy" else plotted)))
     runs = runs[np.lexsort((plan.schedule_of(runs), plan.group_of(runs)))]

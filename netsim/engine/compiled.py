@@ -32,7 +32,7 @@ class CompiledEngine:
     """Runs a batch, a window of time after another.
 
     Ticks depend on nothing else, so those of a window are drawn and sorted first. Each is one number: the time since
-    the window's start, and the agent in its low bits. Projections, deadlines and arrivals that wake wait in a heap.
+    the window's start, and the agent in its low bits. All other events wait in a queue.
     """
 
     traced = True
@@ -67,7 +67,7 @@ class CompiledEngine:
         fields["draw"] = address_of(draws.draw, runs, *[0] * 5)
         fields["gather"] = address_of(mail.gather, self.state.pinned.bus, inbox, 0, 0)
         if definition.projections:
-            fields["project"] = address_of(projection.project, tables, inbox, *[0] * 4)
+            fields["project"] = address_of(projection.kernel_for(agents.projection), tables, inbox, *[0] * 4)
         if code.sorts:
             fields["sort"] = address_of(sort_rows, *[0] * 6)
         for name, value in fields.items():
@@ -159,7 +159,7 @@ def _begin(agents: Agents, bus: Bus, others: Array, deadlines: Array) -> None:
             for i in range(agents.greeted.shape[1]):
                 for r in range(agents.greeted.shape[2]):
                     agents.greeted[e, i, r] = agents.greetings[bus.links[e].reverse, i, r]
-    others[0, 0] = len(deadlines)
+    others[0, 0], others[0, 1] = len(deadlines), 0
     for n in range(len(deadlines)):  # sorted, they make a heap
         others[1 + n, TIME], others[1 + n, RANK], others[1 + n, SLOT] = (
             deadlines[n, 0],
@@ -191,7 +191,8 @@ def _advance(
     drift = drift_time(bus.settings, cursor.period)
     while True:
         tick = start + (ticks[done] >> bits) if done < len(ticks) else NEVER
-        now = min(drift, tick, others[1, TIME] if others[0, 0] else NEVER)
+        other = others[queue.first(others)]
+        now = min(drift, tick, other[TIME] if others[0, 0] else NEVER)
         if cursor.next < len(recorder.times) and recorder.times[cursor.next] <= min(now - 1, until):
             for k in range(len(agents.members) if agents.functions[0, REPORT, 0] else 0):
                 _act(agents, bus, REPORT, k, recorder.times[cursor.next], 0)
@@ -208,7 +209,7 @@ def _advance(
             continue
 
         # Find out what is next: the step, its agent and argument, and the link for any message.
-        rank, argument, link = ticks[done] & mask if tick == now else others[1, RANK], others[1, SLOT], ALL
+        rank, argument, link = ticks[done] & mask if tick == now else other[RANK], other[SLOT], ALL
         if rank < DELIVERY:
             step, k = TICK, rank
         elif rank < PROJECTION:
@@ -222,8 +223,10 @@ def _advance(
             done += 1
             if len(bus.clocks) > WORTHWHILE and done + AHEAD < len(ticks):
                 prefetch(agents, bus, taps, ticks[done:], mask, now)
-        else:
+        elif waking:
             queue.pop(others)
+        else:
+            queue.leave(others)
         if step == RECEIVE:
             if argument == NOTHING:  # no arrival, but the turn of a message in a queue
                 _await_on(bus, others, (rank - DELIVERY) >> 1, queues.launch(bus, (rank - DELIVERY) >> 1))
@@ -251,7 +254,7 @@ def _advance(
         if step == TICK:
             member.steps += 1
             if not waking:
-                queue.push(others, now + bus.settings.wait, PROJECTION + k, 0)
+                queue.join(others, now + bus.settings.wait, PROJECTION + k)
         else:
             member.calls, member.projected = member.calls + 1, now
             if kernels.hear_inside:

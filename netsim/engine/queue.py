@@ -1,8 +1,33 @@
-"""A binary heap in an array. Row 0 holds its size; the others hold (time, rank, slot), ordered by both."""
+"""The events that wait, as rows of (time, rank, slot), ordered by both. Row 0 holds how many they are.
+
+With `push` and `pop` the rows are a binary heap. Events that come in order, as projections do, `join` and `leave` a
+ring instead, and row 0 also holds how far its head has moved.
+"""
+
+import numpy as np
 
 from netsim.core.kernel import Array, kernel
 
 TIME, RANK, SLOT = range(3)
+
+
+@kernel
+def first(events: Array) -> int:
+    """Return the row of the next event."""
+    return np.uint64(1 + events[0, 1])
+
+
+@kernel
+def join(ring: Array, time: int, rank: int) -> None:
+    place = 1 + ring[0, 1] + ring[0, 0]
+    _put(ring, np.uint64(place - (len(ring) - 1) * (place >= len(ring))), time, rank, 0)
+    ring[0, 0] += 1
+
+
+@kernel
+def leave(ring: Array) -> None:
+    ring[0, 0] -= 1
+    ring[0, 1] = (ring[0, 1] + 1) * (ring[0, 1] + 2 < len(ring))
 
 
 @kernel

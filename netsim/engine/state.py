@@ -109,7 +109,7 @@ class BatchState:
             state=aligned(ends["state"], width),
             scalars=aligned(ends["scalars"]),
             own=code.own if code else np.zeros(0),
-            ahead=np.zeros((network.size, code.ahead if code and lanes is None else 0)),
+            ahead=aligned(network.size, code.ahead if code and lanes is None else 0),
             functions=np.zeros((*(code.programs.shape if code else (0, 0)), 2), np.int64),
             frame=table(FRAME, 1, prior_scale=1.0),
             outgoing=np.zeros(len(bus.outgoing), np.int64),

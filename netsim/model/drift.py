@@ -77,7 +77,7 @@ def _draw(drift: Drift, runs: draws.Runs, place: draws.Word, inner: int) -> None
     """Fill the values: draw z, and work out the first few rows of the recurrence, on which the tasks' rows rest."""
     lanes, values = count(runs.lanes), drift.values
     sources, width = len(values) - inner * drift.copies, drift.copies * lanes
-    draws.fill_normals(drift.normals, sources, place, runs.numbers, lanes)
+    draws.fill_normals(drift.normals, sources, place, runs.numbers, runs.lanes)
     for i in range(sources):
         for r in range(lanes):
             values[i, r] = drift.normals[i, r]
