@@ -67,7 +67,7 @@ def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
         cuts = np.arange(len(runs) + 1)
     else:
         bounds = [0, *np.flatnonzero(np.diff(plan.schedule_of(runs))) + 1, len(runs)]
-        parts = [np.linspace(a, b, -(-(b - a) // lanes), endpoint=False).astype(int) for a, b in pairwise(bounds)]
+        parts = [np.linspace(a, b, _chunks(b - a, lanes), endpoint=False).astype(int) for a, b in pairwise(bounds)]
         cuts = np.concatenate([*parts, [len(runs)]])
     chunks, widest = len(cuts) - 1, int(np.diff(cuts).max())
     work = (plan.timing.settings.end / plan.timing.strides).sum() * (
@@ -84,8 +84,19 @@ def new_state(plan: Plan, batch: Batch) -> BatchState:
     lanes = int(np.diff(batch.cuts).max()) + bool(len(plan.attacks.centred))
     if batch.engine == "simpy":
         return BatchState(plan, batch.runs, lanes, traced=False)
-    vector = 1 if lanes < 6 else 8 if lanes < 48 else 16
-    return BatchState(plan, batch.runs, None if lanes == 1 else -(-lanes // vector) * vector, traced=True)
+    return BatchState(plan, batch.runs, None if lanes == 1 else _padded(lanes), traced=True)
+
+
+def _padded(lanes: int) -> int:
+    """Return so many lanes, and spare ones up to a whole vector or block if that is quicker."""
+    vector = 1 if lanes < 6 else 8 if lanes < 48 else 16 if lanes % 64 <= 16 else 64
+    return -(-lanes // vector) * vector
+
+
+def _chunks(runs: int, lanes: int) -> int:
+    """Return into how many equal chunks, of at most so many lanes, to cut some runs, so that few lanes are spare."""
+    least = -(-runs // lanes)
+    return min(range(least, least + 3), key=lambda chunks: chunks * (_padded(-(-runs // chunks)) + _OVERHEAD))
 
 
 class _Ends(NamedTuple):
