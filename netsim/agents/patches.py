@@ -18,6 +18,7 @@ _DENSE_WORK = 1e9  # rows² × columns of one agent's dense system
 NO_PROJECTION = Projection(
     FIXED, 1.0, 1.0, 1, 1, np.zeros(0), table(PATCH, 0), np.zeros(0, np.uint32), table(TERM, 0), np.zeros((0, 1)),
     np.zeros(0), np.zeros((0, 1)), np.zeros((2, 0, 1)), np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((0, 0, 0, 1)),
+    np.zeros(0, np.int64),
 )  # fmt: skip
 
 
@@ -120,6 +121,7 @@ def build_projection(model: Model, constraints: Constraints, weights: int, relax
         int(model.sizes.max()),
         *tables,
         *room,
+        np.zeros(np.diff(first_term[first_unit]).max(), np.int64),
     )
 
 
@@ -146,6 +148,7 @@ def own_part(projection: Projection, k: int) -> Projection:
         gains=np.zeros((len(terms), 0)),
         biases=np.zeros((units * copies, 0)),
         work=np.zeros((3, rows + 3, max(rows, width), 0)),
+        sources=np.zeros(len(terms), np.int64),
     )
 
 
@@ -155,7 +158,7 @@ def with_room(projection: Projection, runs: int) -> Projection:
         name: aligned(*getattr(projection, name).shape[:-1], min(runs, BLOCK))
         for name in ("powers", "spreads", "gains", "biases", "work")
     }
-    roomy = projection._replace(patches=copied(projection.patches), **fresh)
+    roomy = projection._replace(patches=copied(projection.patches), sources=projection.sources.copy(), **fresh)
     return roomy._replace(weigher=address_of(weigh, pin(roomy), 0))
 
 

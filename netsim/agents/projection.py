@@ -24,7 +24,6 @@ from netsim.core.vectors import Block, Values, across, at_start, block, filled, 
 FIXED, UNIFORM, EXPONENTIAL, INVERSE_VARIANCE = range(4)
 _EXP = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 OWN = 2**32 - 1  # in place of a link
-_Places = tuple[int, int, int]  # the addresses of ψ, of the new state, and of the others
 
 # A term is one unit that an agent's new value depends on: its own, or that in the message on `link`, from `row` on.
 # In a tie, slope × the message + shift says what the own unit should be, and `share` is its FIXED weight.
@@ -55,6 +54,7 @@ class Projection(NamedTuple):
     gains: Array  # (terms, runs)
     biases: Array  # (coordinates, runs)
     work: Array  # (3, rows + 3, columns + copies, runs)
+    sources: Array  # the address of each term of the agent that is projecting
     weigher: int = 0  # the address of `weigh`
 
 
@@ -77,31 +77,28 @@ def project(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, ot
         known[first] = power
     if changed:
         call(projection.weigher, (projection, k))
-    _apply(inbox.lanes, projection, inbox, patch, (psi, out, others))
+    _locate(projection, inbox, patch, psi, others)
+    _combine(inbox.lanes, projection, patch, out)
     return 0
-
-
-@kernel
-def _apply(lanes: int | None, projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
-    if lanes is None:
-        _combine_alone(projection, inbox, patch, places)
-    else:
-        across(_combine, lanes, np.uint64(0), projection, inbox, patch, places)
 
 
 @entry
 def project_by_run(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, others: int) -> int:
     """The same where each run has its own σ², and so its own gains."""
-    across(_weigh_and_combine, inbox.lanes, projection, inbox, projection.patches[np.uint64(k)], (psi, out, others))
+    patch = projection.patches[np.uint64(k)]
+    _locate(projection, inbox, patch, psi, others)
+    across(_weigh_and_combine, inbox.lanes, projection, inbox, patch, out)
     return 0
 
 
 @kernel
-def _weigh_and_combine(r: Block, projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
+def _weigh_and_combine(r: Block, projection: Projection, inbox: Inbox, patch: Record, out: int) -> None:
     for link in range(np.uint64(patch.links)):
         projection.powers[patch.link + link][at_start(r)] = _power(r, inbox, link)
     _weigh(at_start(r), projection, patch)
-    _combine(r, at_start(r), projection, inbox, patch, places)
+    for i in range(np.uint64(patch.units)):
+        for c in range(np.uint64(projection.copies)):
+            _combine_copy(r, at_start(r), projection, patch, i, c, count(inbox.lanes), out)
 
 
 @kernel
@@ -112,42 +109,57 @@ def _power(r: Block, inbox: Inbox, link: int) -> Values:
 
 
 @kernel
-def _combine(r: Block, own: Block, projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
-    """Apply the gains, which are at the place `own`, to the runs r."""
-    copies, lanes = np.uint64(projection.copies), count(inbox.lanes)
-    w = array_at(places[1], (patch.units, copies, lanes), np.float64)
-    for i in range(np.uint64(patch.units)):
-        for c in range(copies):
-            bias = filled(r, projection.biases[(patch.unit + i) * copies + c][own])
-            w[i, c][r] = _add_terms(bias, r, own, projection, inbox, patch, patch.unit + i, c, places)
+def _locate(projection: Projection, inbox: Inbox, patch: Record, psi: int, others: int) -> None:
+    """Note where each of an agent's terms lies."""
+    row, first = 8 * count(inbox.lanes), projection.first_term[patch.unit]
+    for n in range(np.uint64(projection.first_term[np.uint64(patch.unit + patch.units)] - first)):
+        term = projection.terms[first + n]
+        link = where(term.link == OWN, np.uint64(0), term.link - patch.link)
+        other = others + signed(link) * projection.longest * row if others > 0 else inbox.messages[link] + ~others * row
+        projection.sources[n] = where(term.link == OWN, psi, other) + term.row * row
 
 
 @kernel
-def _combine_alone(projection: Projection, inbox: Inbox, patch: Record, places: _Places) -> None:
-    """The same for a single run. There the copies of a unit lie side by side, and four of them fill a vector."""
-    copies, first, four = np.uint64(projection.copies), np.uint64(0), block(0, 4)
-    w, room = array_at(places[1], (patch.units, copies), np.float64), array_at(start_of(projection.work), (4,), np.float64)
+def _combine(lanes: int | None, projection: Projection, patch: Record, out: int) -> None:
+    """Apply the gains that all runs share."""
+    copies, first = np.uint64(projection.copies), np.uint64(0)
     for i in range(np.uint64(patch.units)):
-        for c in range(first, copies, np.uint64(4)):
-            biases = projection.biases[(patch.unit + i) * copies + c][four]
-            room[four] = _add_terms(biases, four, first, projection, inbox, patch, patch.unit + i, c, places)
-            for n in range(np.uint64(4)):
-                if c + n < copies:
-                    w[i, c + n] = room[n]
+        if lanes is None:  # the copies of a unit then lie side by side, and four of them fill a vector
+            w, room = (
+                array_at(out, (patch.units, copies), np.float64),
+                array_at(start_of(projection.work), (4,), np.float64),
+            )
+            for c in range(first, copies, np.uint64(4)):
+                biases = projection.biases[(patch.unit + i) * copies + c][block(0, 4)]
+                room[block(0, 4)] = _add_terms(biases, block(0, 4), first, projection, patch, i, 8 * signed(c))
+                for n in range(np.uint64(4)):
+                    if c + n < copies:
+                        w[i, c + n] = room[n]
+        else:
+            for c in range(copies):
+                across(_combine_copy, lanes, first, projection, patch, i, c, lanes, out)
+
+
+@kernel
+def _combine_copy(
+    r: Block, own: Block, projection: Projection, patch: Record, i: int, c: int, lanes: int, out: int
+) -> None:
+    """Work out copy c of own unit i in the runs r, whose gains are at the place `own`."""
+    copies = np.uint64(projection.copies)
+    bias = filled(r, projection.biases[(patch.unit + i) * copies + c][own])
+    w = array_at(out, (patch.units, copies, lanes), np.float64)
+    w[i, c][r] = _add_terms(bias, r, own, projection, patch, i, 8 * signed(c) * lanes)
 
 
 @kernel
 def _add_terms(
-    total: Values, r: Block, own: Block, projection: Projection, inbox: Inbox, patch: Record, unit: int, c: int, places: _Places
+    total: Values, r: Block, own: Block, projection: Projection, patch: Record, i: int, offset: int
 ) -> Values:
-    """Return total + Σ gain × term, for copy c of a unit. The gain of an absent neighbour is zero."""
-    (psi, _, others), row = places, 8 * count(inbox.lanes)
-    for t in range(np.uint64(projection.first_term[unit]), np.uint64(projection.first_term[unit + np.uint64(1)])):
-        term = projection.terms[t]
-        link = where(term.link == OWN, np.uint64(0), term.link - patch.link)
-        other = others + signed(link) * projection.longest * row if others > 0 else inbox.messages[link] + ~others * row
-        source = where(term.link == OWN, psi, other) + signed(term.row + c) * row
-        total = fma(projection.gains[t][own], array_at(source, (count(inbox.lanes),), np.float64)[r], total)
+    """Return total + Σ gain × term for own unit i, so many bytes into each term. An absent neighbour's gain is zero."""
+    bounds = projection.first_term[patch.unit :]
+    for t in range(np.uint64(bounds[i]), np.uint64(bounds[i + np.uint64(1)])):
+        term = array_at(projection.sources[t - bounds[0]] + offset, (1,), np.float64)
+        total = fma(projection.gains[t][own], term[r], total)
     return total
 
 

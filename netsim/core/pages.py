@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,4 +15,7 @@ def paged(*shape: int) -> Array:
     """Return aligned zeros. The C library would keep what a thread has freed for that thread alone."""
     if (size := 8 * math.prod(shape)) < _LARGE:
         return aligned(*shape)
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY)).reshape(shape)
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # where there are huge pages, they take far fewer faults to fill
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory).reshape(shape)

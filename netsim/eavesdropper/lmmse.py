@@ -203,4 +203,6 @@ def _substitute(system: Array, row: int, coefficients: Array) -> None:
         value, reduced, diagonal = coefficients[i], system[row + i], system[i * size + i]
         for lane in range(0, len(value), _WIDTH):
             r = block(lane, _WIDTH)
-            value[r] = (reduced[r] - _dot(r, system[(i + 1) * size + i :], size, coefficients[i + 1 :], size - 1 - i)) * diagonal[r]
+            value[r] = (
+                reduced[r] - _dot(r, system[(i + 1) * size + i :], size, coefficients[i + 1 :], size - 1 - i)
+            ) * diagonal[r]

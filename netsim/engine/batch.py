@@ -4,7 +4,7 @@ import gc
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from netsim.engine.state import BatchState
 from netsim.engine.tally import Divergence, Tally
 from netsim.model.drift import drift_rows
 
-_CACHE_BYTES, _MEMORY_BYTES = 1.6e6, 200e6  # that the runs side by side should fit in, and must fit in
+_CACHE_BYTES, _MEMORY_BYTES = 0.8e6, 200e6  # that the runs side by side should fit in, and must fit in
+_IDLE_BYTES = 20e6
 _WORK = 4e7  # of a batch, in agent-steps of runs side by side: about a fifth of a second
 _POINTS = 640_000  # recorded times × runs, in one batch
 _OVERHEAD = 64  # of an event, in the same measure
@@ -80,11 +81,23 @@ def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
 
 
 def new_state(plan: Plan, batch: Batch) -> BatchState:
-    """Return room for a batch's widest chunk, rounded up to whole vectors."""
+    """Return room for a batch's widest chunk."""
+    return BatchState(plan, batch.runs, _lanes(plan, batch), traced=batch.engine != "simpy")
+
+
+def _lanes(plan: Plan, batch: Batch) -> int | None:
     lanes = int(np.diff(batch.cuts).max()) + bool(len(plan.attacks.centred))
-    if batch.engine == "simpy":
-        return BatchState(plan, batch.runs, lanes, traced=False)
-    return BatchState(plan, batch.runs, None if lanes == 1 else _padded(lanes), traced=True)
+    return lanes if batch.engine == "simpy" else None if lanes == 1 else _padded(lanes)
+
+
+def _engine(plan: Plan, batch: Batch, idle: list[CompiledEngine]) -> CompiledEngine | SimPyEngine:
+    last = idle.pop() if idle else None
+    if last and last.state.plan is plan and last.state.arrays.agents.lanes == _lanes(plan, batch):
+        last.state.reuse(batch.runs)
+        return last
+    if batch.engine == "simpy" and bytes_per_run(plan) * np.diff(batch.cuts).max() > _MEMORY_BYTES / 10:
+        gc.collect()  # SimPy's processes refer to each other, so the last batch's arrays are still there
+    return (SimPyEngine if batch.engine == "simpy" else CompiledEngine)(new_state(plan, batch))
 
 
 def _padded(lanes: int) -> int:
@@ -108,12 +121,15 @@ class _Ends(NamedTuple):
     goals: Array
 
 
-def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda runs: None) -> Tally:
-    """Run a batch. `report` is told now and then how many of its runs are done, and may raise to stop it."""
-    if batch.engine == "simpy" and bytes_per_run(plan) * np.diff(batch.cuts).max() > _MEMORY_BYTES / 10:
-        gc.collect()  # SimPy's processes refer to each other, so the last batch's arrays are still there
-    state, runs = new_state(plan, batch), len(batch.runs)
-    engine = (SimPyEngine if batch.engine == "simpy" else CompiledEngine)(state)
+def run_batch(
+    plan: Plan, batch: Batch, report: Callable[[float], None] = lambda runs: None, idle: list[Any] | None = None
+) -> Tally:
+    """Run a batch. `report` is told now and then how many of its runs are done, and may raise to stop it.
+
+    A small engine waits in `idle` for the next batch that is given the same list, and spares that its setting up.
+    """
+    engine = _engine(plan, batch, idle or [])
+    state, runs = engine.state, len(batch.runs)
     agents, _, _, recorder = state.arrays
     sources = recorder.curves, agents.estimates, agents.truth, agents.goals
     alone = len(batch.cuts) == 2  # one chunk needs no copy, and its curves can be large
@@ -138,6 +154,8 @@ def run_batch(plan: Plan, batch: Batch, report: Callable[[float], None] = lambda
         for group, sums in tally.groups.items():
             sums["kept"] = columns[:, plan.group_of(columns[0].astype(int)) == group]
     tally.estimate = ends.estimates[:, 0].copy() if batch.runs[0] == 0 else None
+    if idle is not None and engine.traced and bytes_per_run(plan) * len(recorder.errors) < _IDLE_BYTES:
+        idle.append(engine)
     return tally
 
 

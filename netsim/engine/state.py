@@ -34,12 +34,8 @@ class BatchState:
 
     def __init__(self, plan: Plan, runs: Array, lanes: int | None, traced: bool) -> None:
         protocol, timing, attacks, width = plan.protocol, plan.timing, plan.attacks, lanes or 1
-        # Where features are centred, the last lane has the first run of the chunk's schedule.
-        self._references = np.unique(plan.schedule_of(runs)) if len(attacks.centred) else runs[:0]
-        every = np.append(runs, self._references)
-        self.plan, self.runs, self.initial = plan, runs, protocol.initial_state(every)
-        self.groups, self._rows = np.unique(plan.group_of(runs), return_inverse=True)
-        self.columns, self.scale = slice(0, 0), 1.0
+        self.plan, self.columns, self.scale = plan, slice(0, 0), 1.0
+        sums = self._draw(runs)
         recorder = Recorder(
             kernels=table(KERNELS, 1),
             limit=plan.error_limit,
@@ -53,13 +49,27 @@ class BatchState:
             features=aligned(attacks.features.rows, width),
             centred=attacks.centred,
             segments=table(SEGMENT, GROUPS * bool(attacks.regressions)),
-            sums=paged(len(self.groups), attacks.size),
+            sums=sums,
         )
         side_by_side = Runs(plan.model.seed, lanes, aligned(width, dtype=np.int64))
         bus = timing.new_bus(protocol.bus_settings(timing.settings)._replace(contended=plan.contended), side_by_side)
         agents = self._new_agents(lanes, bus, traced)
         self.arrays = Arrays(agents, bus, attacks.features.new_taps(width), recorder)
         self.use(bus)
+
+    def reuse(self, runs: Array) -> None:
+        """Go on to another batch of the same plan, which gets sums of its own."""
+        recorder = self.arrays.recorder._replace(sums=self._draw(runs))
+        self.arrays, self.pinned = self.arrays._replace(recorder=recorder), self.pinned._replace(recorder=pin(recorder))
+
+    def _draw(self, runs: Array) -> Array:
+        """Draw how these runs start, and return room for the sums of their groups."""
+        plan, attacks = self.plan, self.plan.attacks
+        # Where features are centred, the last lane has the first run of the chunk's schedule.
+        self._references = np.unique(plan.schedule_of(runs)) if len(attacks.centred) else runs[:0]
+        every = np.append(runs, self._references)
+        self.runs, self.initial = runs, plan.protocol.initial_state(every)
+        self.groups, self._rows = np.unique(plan.group_of(runs), return_inverse=True)
         first, (tasks, masks, _, goals) = self.initial.first, self.initial
         self._starts = pin(
             _Starts(
@@ -71,6 +81,7 @@ class BatchState:
                 ),
             )
         )
+        return paged(len(self.groups), attacks.size)
 
     def _new_agents(self, lanes: int | None, bus: Bus, traced: bool) -> Agents:
         """Return room for all agents. Unless they are `traced`, they keep their state themselves."""

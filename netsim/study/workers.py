@@ -37,6 +37,7 @@ class Threads:
     def __init__(self, size: int, advance: Advance) -> None:
         self.size, self._advance = size, advance
         self._pool, self._stopped = ThreadPoolExecutor(size), threading.Event()
+        self._local = threading.local()
 
     def submit(self, plan: Plan, batch: Batch) -> Callable[[], Tally]:
         return self._pool.submit(self._run, plan, batch).result
@@ -56,4 +57,4 @@ class Threads:
                 self._advance(runs - done)
                 done = runs
 
-        return run_batch(plan, batch, report)
+        return run_batch(plan, batch, report, vars(self._local).setdefault("idle", []))

@@ -47,11 +47,11 @@ def ran(monkeypatch):
 
     sizes, run_batch = Sizes(), workers.run_batch
 
-    def counted(plan, batch, report):
+    def counted(plan, batch, report, idle):
         if len(sizes) == sizes.stop:
             raise KeyboardInterrupt
         sizes.append(len(batch.runs))
-        return run_batch(plan, batch, report)
+        return run_batch(plan, batch, report, idle)
 
     monkeypatch.setattr(workers, "run_batch", counted)
     return sizes
