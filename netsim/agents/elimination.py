@@ -1,7 +1,8 @@
 """Solve an agent's small weighted system, for one run or a block of them.
 
 A weight Θ is held as m × 2^n. Only differences of n are ever raised to, so a σ² of 10⁶ is as exact as one of 1, and an
-absent neighbour is simply one of huge n. `system` has the rows of [𝒟_k | b_k], and below them m and n of each column.
+absent neighbour is simply one of huge n. `system` has the rows of [𝒟_k | b_k], and column c has its m and n in
+`spreads[slots[c]]`.
 """
 
 import numpy as np
@@ -32,52 +33,43 @@ def two_to(n: Values) -> Values:
 
 
 @kernel
-def reduce(r: Block, system: Array, weighted: Array, rows: int, columns: int, width: int) -> None:
-    """Row-reduce [𝒟_k | b_k] to E, and put EΘ in `weighted`, each row divided by the 2^n of its pivot.
+def reduce(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, sizes: Array, width: int) -> None:
+    """Bring [𝒟_k | b_k] to an echelon form E, and note in `tops` about the greatest log₂(E²Θ) of each row.
 
     Each pivot is its row's largest entry once weighted. The elimination itself is unweighted, so that what should
     cancel does so exactly. A redundant row becomes zero.
     """
-    mantissas, exponents = system[rows + np.uint64(M)], system[rows + np.uint64(N)]
+    rows, columns = np.uint64(len(system)), np.uint64(len(slots))
     for q in range(rows):
-        best = place = filled(r, -np.inf)
+        best = filled(r, -np.inf)
         for c in range(columns):
-            size = fma(rough_log2(system[q, c][r]), 2.0, exponents[c][r])
-            larger = (size > best) & (system[q, c][r] != 0.0)
-            best, place = where(larger, size, best), where(larger, float(c), place)
-        pivot = _picked(r, system[q], place, columns)
-        weighted[q, columns][r], factor = _picked(r, exponents, place, columns), where(pivot == 0.0, 0.0, 1.0 / pivot)
-        for c in range(width):
-            system[q, c][r] = system[q, c][r] * factor
-        for p in range(rows):
-            if p != q:
-                factor = _picked(r, system[p], place, columns)
-                for c in range(width):
-                    before = system[p, c][r]
-                    left = before - factor * system[q, c][r]
-                    system[p, c][r] = where(abs(left) > 1e-11 * abs(before), left, 0.0)
-    for q in range(rows):
-        top = weighted[q, columns][r]
-        for c in range(columns):
-            weighted[q, c][r] = system[q, c][r] * mantissas[c][r] * two_to(exponents[c][r] - top)
+            entry = system[q, c][r]
+            size = where(entry != 0.0, fma(rough_log2(entry), 2.0, spreads[slots[c], N][r]), -np.inf)
+            best, sizes[c][r] = maximum(size, best), size
+        tops[q][r] = rounded(best - 2046.0)
+        for p in range(q + np.uint64(1), rows):
+            pivot = below = filled(r, 0.0)
+            for c in range(columns):
+                is_pivot = sizes[c][r] == best
+                pivot, below = where(is_pivot, system[q, c][r], pivot), where(is_pivot, system[p, c][r], below)
+            factor = where(pivot == 0.0, 0.0, -below / pivot)
+            for c in range(width):
+                before = system[p, c][r]
+                left = fma(factor, system[q, c][r], before)
+                system[p, c][r] = where(abs(left) > abs(1e-11 * before), left, 0.0)
 
 
 @kernel
-def _picked(r: Block, row: Array, place: Values, columns: int) -> Values:
-    """Return each run's entry in its own column, or 0 if it has none."""
-    found = filled(r, 0.0)
-    for c in range(columns):
-        found = where(place == float(c), row[c][r], found)
-    return found
-
-
-@kernel
-def solve(r: Block, system: Array, weighted: Array, gram: Array, rows: int, columns: int, units: int) -> None:
-    """Replace the own columns of EΘ by those of (EΘEᵀ)⁻¹EΘ. The scaling of the rows cancels."""
+def solve(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, work: Array, units: int) -> None:
+    """Put in work[0] the own columns of (EΘEᵀ)⁻¹EΘ. Each row of EΘ is divided by 2^top, which cancels."""
+    rows, weighted, gram = np.uint64(len(system)), work[0], work[1]
     for q in range(rows):
+        top = tops[q][r]
+        for c in range(np.uint64(len(slots))):
+            weighted[q, c][r] = system[q, c][r] * spreads[slots[c], M][r] * two_to(spreads[slots[c], N][r] - top)
         for p in range(rows):
             total = filled(r, 0.0)
-            for c in range(columns):
+            for c in range(np.uint64(len(slots))):
                 total = fma(weighted[q, c][r], system[p, c][r], total)
             gram[q, p][r] = total
     for q in range(rows):
@@ -96,11 +88,11 @@ def solve(r: Block, system: Array, weighted: Array, gram: Array, rows: int, colu
 
 
 @kernel
-def separately(r: Block, system: Array, multipliers: Array, rows: int, columns: int, units: int) -> None:
+def separately(r: Block, system: Array, spreads: Array, slots: Array, multipliers: Array, units: int) -> None:
     """MDA. Each constraint's rows are orthogonal and scaled for the average. Skip one while any member is absent."""
-    for q in range(rows):
+    for q in range(len(system)):
         greatest = filled(r, 0.0)
-        for c in range(columns):
-            greatest = maximum(greatest, where(system[q, c][r] == 0.0, 0.0, system[rows + np.uint64(N), c][r]))
+        for c in range(len(slots)):
+            greatest = maximum(greatest, where(system[q, c][r] == 0.0, 0.0, spreads[slots[c], N][r]))
         for i in range(units):
             multipliers[q, i][r] = where(greatest < ABSENT, system[q, i][r], 0.0)

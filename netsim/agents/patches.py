@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from netsim.agents.projection import FIXED, OWN, PATCH, TERM, Projection, weigh
+from netsim.agents.projection import FIXED, NARROW, OWN, PATCH, TERM, Projection, weigh
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array, aligned, copied, offsets, spans, table
 from netsim.core.pinning import address_of, pin
-from netsim.core.vectors import BLOCK
 from netsim.model.base import Model
 from netsim.model.constraints import Constraints
 
 _DENSE_WORK = 1e9  # rows² × columns of one agent's dense system
 NO_PROJECTION = Projection(
     FIXED, 1.0, 1.0, 1, 1, np.zeros(0), table(PATCH, 0), np.zeros(0, np.uint32), table(TERM, 0), np.zeros((0, 1)),
-    np.zeros(0), np.zeros((0, 1)), np.zeros((2, 0, 1)), np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((0, 0, 0, 1)),
+    np.zeros(0), np.zeros(0), np.zeros((0, 2, 1)), np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((0, 0, 0, 1)),
     np.zeros(0, np.int64),
 )  # fmt: skip
 
@@ -67,7 +66,7 @@ def build_projection(model: Model, constraints: Constraints, weights: int, relax
     tied, agents, rows, own, other = find_ties(constraints)
     units, sources = constraints.matrix.indices[own], constraints.matrix.indices[other]
     a, b = constraints.matrix.data[own], constraints.matrix.data[other]
-    links = network.find(owners[sources], agents)
+    slots = 1 + network.find(owners[sources], agents) - network.first[agents]
     numbers = constraints.numbers[rows]
     opens = np.append(True, (np.diff(agents) != 0) | (np.diff(numbers) != 0))[: len(agents)]
     share = a**2 / (a**2 + b**2) / np.bincount(agents, opens, network.size)[agents]
@@ -79,23 +78,21 @@ def build_projection(model: Model, constraints: Constraints, weights: int, relax
     first_term = offsets(sizes)
 
     # At first every term is the unit's own; then the ties and the dense patches are written over them.
-    reads, terms = np.repeat(np.arange(len(owners)), sizes), table(TERM, first_term[-1], link=OWN)
+    reads, terms = np.repeat(np.arange(len(owners)), sizes), table(TERM, first_term[-1], slot=OWN)
     shifts = np.zeros((len(terms), constraints.copies))
     order = np.argsort(units, kind="stable")
     places = np.empty(len(units), np.int64)
     places[order] = spans(first_term[:-1] + 1, np.bincount(units, minlength=len(owners)))
     reads[places], shifts[places] = sources, -constraints.offset[rows] / a[:, None]
-    terms["link"][places], terms["slope"][places], terms["share"][places] = links, -b / a, share
+    terms["slot"][places], terms["slope"][places], terms["share"][places] = slots, -b / a, share
     patches = table(PATCH, network.size, unit=first_unit[:-1], units=np.diff(first_unit))
     patches["link"], patches["links"] = network.first[:-1], network.degrees
     patches["first"][list(dense)] = offsets([system.size for _, system in dense.values()])[:-1]
     for k, (columns, system) in dense.items():
         span = slice(first_term[first_unit[k]], first_term[first_unit[k + 1]])
-        incoming = network.first[k] + np.searchsorted(network.neighbours(k), owners[columns])
+        incoming = 1 + np.searchsorted(network.neighbours(k), owners[columns])
         reads[span] = np.tile(columns, patches["units"][k])
-        terms["link"][span] = np.tile(
-            np.where(owners[columns] == k, OWN, incoming.astype(np.int64)), patches["units"][k]
-        )
+        terms["slot"][span] = np.tile(np.where(owners[columns] == k, OWN, incoming), patches["units"][k])
         patches["rows"][k] = len(system)
     terms["row"] = (reads - first_unit[owners[reads]]) * constraints.copies
 
@@ -104,24 +101,24 @@ def build_projection(model: Model, constraints: Constraints, weights: int, relax
     errors = model.data.sources["step"] * model.data.sources["noise"] ** 2 / 2
     floors = errors.clip(1e-12 * errors.max() or 1e-100)  # an agent without noise is trusted fully, not divided by
     patches["floor"] = floors
-    shapes: list[Any] = [
-        (len(network.senders), 0),
-        (2, network.degrees.max(), 0),
-        (len(terms), 0),
-        (model.starts[-1], 0),
-    ]
-    shapes.append((3, height + 3, max(height, width), 0))
-    tables = (floors[network.senders], patches, first_term.astype(np.uint32), terms, shifts, matrices)
-    room: list[Any] = [np.zeros(shape) for shape in shapes]
     return Projection(
-        weights,
-        1 / float(model.power_unit),
-        float(relaxation),
-        constraints.copies,
-        int(model.sizes.max()),
-        *tables,
-        *room,
-        np.zeros(np.diff(first_term[first_unit]).max(), np.int64),
+        weights=weights,
+        steepness=1 / float(model.power_unit),
+        relaxation=float(relaxation),
+        copies=constraints.copies,
+        longest=int(model.sizes.max()),
+        floors=floors[network.senders],
+        patches=patches,
+        first_term=first_term.astype(np.uint32),
+        terms=terms,
+        shifts=shifts,
+        matrices=matrices,
+        powers=np.zeros(0),
+        spreads=np.zeros((1 + network.degrees.max(), 2, 0)),
+        gains=np.zeros((len(terms), 0)),
+        biases=np.zeros((model.starts[-1], 0)),
+        work=np.zeros((3, height + 1, max(height, width), 0)),
+        sources=np.zeros(np.diff(first_term[first_unit]).max(), np.int64),
     )
 
 
@@ -133,7 +130,6 @@ def own_part(projection: Projection, k: int) -> Projection:
     )
     bounds = projection.first_term[unit : unit + units + 1]
     terms = copied(projection.terms[bounds[0] : bounds[-1]])
-    terms["link"][terms["link"] != OWN] -= link
     patch["unit"] = patch["link"] = patch["first"] = 0
     width = len(terms) // units + copies if rows else 1
     return projection._replace(
@@ -143,11 +139,11 @@ def own_part(projection: Projection, k: int) -> Projection:
         terms=terms,
         shifts=projection.shifts[bounds[0] : bounds[-1]].copy(),
         matrices=projection.matrices[first : first + rows * width].copy(),
-        powers=np.zeros((links, 0)),
-        spreads=np.zeros((2, links, 0)),
+        powers=np.zeros(0),
+        spreads=np.zeros((1 + links, 2, 0)),
         gains=np.zeros((len(terms), 0)),
         biases=np.zeros((units * copies, 0)),
-        work=np.zeros((3, rows + 3, max(rows, width), 0)),
+        work=np.zeros((3, rows + 1, max(rows, width), 0)),
         sources=np.zeros(len(terms), np.int64),
     )
 
@@ -155,10 +151,10 @@ def own_part(projection: Projection, k: int) -> Projection:
 def with_room(projection: Projection, runs: int) -> Projection:
     """Return the projection with arrays of its own for the gains of this many runs."""
     fresh: dict[str, Any] = {
-        name: aligned(*getattr(projection, name).shape[:-1], min(runs, BLOCK))
-        for name in ("powers", "spreads", "gains", "biases", "work")
+        name: aligned(*getattr(projection, name).shape[:-1], min(runs, NARROW))
+        for name in ("spreads", "gains", "biases", "work")
     }
-    roomy = projection._replace(patches=copied(projection.patches), sources=projection.sources.copy(), **fresh)
+    roomy = projection._replace(patches=copied(projection.patches), powers=aligned(len(projection.floors)), sources=projection.sources.copy(), **fresh)
     return roomy._replace(weigher=address_of(weigh, pin(roomy), 0))
 
 
@@ -227,12 +223,13 @@ def _orthonormal(system: Array, columns: int) -> Iterator[Array]:
 def mixing(model: Model, projection: Projection, powers: Array) -> tuple[sparse.csr_array, Array]:
     """Return 𝒫 and −f of eq. 20 and 21, over all coordinates, when every agent is present and sends σ² = `powers`."""
     projection, network, copies = with_room(projection, 1), model.network, projection.copies
-    projection.powers[:, 0], pinned = np.asarray(powers, float)[network.senders], pin(projection)
+    projection.powers[:], pinned = np.asarray(powers, float)[network.senders], pin(projection)
     for k in range(network.size):
         weigh(pinned, k)
     terms, sizes = projection.terms, np.diff(projection.first_term).astype(int)
     agents = np.repeat(np.arange(network.size), projection.patches["units"]).repeat(sizes)
-    agents[terms["link"] != OWN] = network.senders[terms["link"][terms["link"] != OWN]]
+    heard = terms["slot"] != OWN
+    agents[heard] = network.senders[network.first[agents[heard]] + terms["slot"][heard] - 1]
     columns = (model.starts[agents] + terms["row"]) // copies
     reduced = sparse.csr_array((projection.gains[:, 0], columns, offsets(sizes)), shape=(len(sizes),) * 2)
     return sparse.csr_array(sparse.kron(reduced, sparse.eye_array(copies), "csr")), projection.biases[:, 0]

@@ -19,15 +19,18 @@ from netsim.agents.elimination import ABSENT, M, N, rough_log2, rounded, two_to
 from netsim.bus.state import Inbox
 from netsim.core.kernel import Array, Record, compiled, count, entry, kernel, layout, signed
 from netsim.core.pinning import array_at, call, start_of
-from netsim.core.vectors import Block, Values, across, at_start, block, filled, fma, minimum, polynomial, where
+from netsim.core.vectors import BLOCK, Block, Values, across, in_blocks_of, at_start, block, filled, fma, minimum, polynomial, where
 
 FIXED, UNIFORM, EXPONENTIAL, INVERSE_VARIANCE = range(4)
-_EXP = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-OWN = 2**32 - 1  # in place of a link
+_EXP = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+NARROW = BLOCK // 2  # runs whose systems fit in the processor's nearest cache together
+_across_narrow = in_blocks_of(NARROW)
+OWN = 0  # the slot of an agent's own ψ
 
-# A term is one unit that an agent's new value depends on: its own, or that in the message on `link`, from `row` on.
+# A term is one unit that an agent's new value depends on: its own, or that in the message on its link `slot` − 1, from
+# `row` on.
 # In a tie, slope × the message + shift says what the own unit should be, and `share` is its FIXED weight.
-TERM = layout(slope="f8", share="f8", link="u4", row="u4")
+TERM = layout(slope="f8", share="f8", slot="u4", row="u4")
 
 # An agent with `rows` has the dense matrix [𝒟_k | b_k] from `first` on, and each of its units a term for each column.
 # The others have only ties, and each of their units has its own term first. Its incoming links start at `link`,
@@ -49,18 +52,18 @@ class Projection(NamedTuple):
     terms: Array
     shifts: Array  # (terms, copies)
     matrices: Array
-    powers: Array  # (links, runs): the σ² for which the gains were worked out; ∞ for an absent neighbour
-    spreads: Array  # (M | N, most links of an agent, runs): Θ of the agent that is being weighed
+    powers: Array  # of each link: the σ² for which gains that all runs share were worked out; ∞ for an absent neighbour
+    spreads: Array  # (slot, M | N, runs): Θ of the agent that is being weighed
     gains: Array  # (terms, runs)
     biases: Array  # (coordinates, runs)
-    work: Array  # (3, rows + 3, columns + copies, runs)
+    work: Array  # (3, rows + 1, columns + copies, runs)
     sources: Array  # the address of each term of the agent that is projecting
     weigher: int = 0  # the address of `weigh`
 
 
 def kernel_for(projection: Projection) -> Any:
     """Return the function with which to project."""
-    return project if projection.powers.shape[1] == 1 else project_by_run
+    return project if projection.gains.shape[1] == 1 else project_by_run
 
 
 @entry
@@ -72,9 +75,9 @@ def project(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, ot
     patch, first = projection.patches[np.uint64(k)], np.uint64(0)
     changed = not patch.weighed
     for link in range(np.uint64(patch.links)):
-        known, power = projection.powers[patch.link + link], _power(first, inbox, link)
-        changed |= power != known[first]
-        known[first] = power
+        power = where(inbox.present[link], _power(first, inbox, link), np.inf)
+        changed |= power != projection.powers[patch.link + link]
+        projection.powers[patch.link + link] = power
     if changed:
         call(projection.weigher, (projection, k))
     _locate(projection, inbox, patch, psi, others)
@@ -87,14 +90,14 @@ def project_by_run(projection: Projection, inbox: Inbox, k: int, psi: int, out: 
     """The same where each run has its own σ², and so its own gains."""
     patch = projection.patches[np.uint64(k)]
     _locate(projection, inbox, patch, psi, others)
-    across(_weigh_and_combine, inbox.lanes, projection, inbox, patch, out)
+    _across_narrow(_weigh_and_combine, inbox.lanes, projection, inbox, patch, out)
     return 0
 
 
 @kernel
 def _weigh_and_combine(r: Block, projection: Projection, inbox: Inbox, patch: Record, out: int) -> None:
     for link in range(np.uint64(patch.links)):
-        projection.powers[patch.link + link][at_start(r)] = _power(r, inbox, link)
+        _spread(at_start(r), projection, patch, link, inbox.present[link] != 0, _power(r, inbox, link))
     _weigh(at_start(r), projection, patch)
     for i in range(np.uint64(patch.units)):
         for c in range(np.uint64(projection.copies)):
@@ -103,9 +106,9 @@ def _weigh_and_combine(r: Block, projection: Projection, inbox: Inbox, patch: Re
 
 @kernel
 def _power(r: Block, inbox: Inbox, link: int) -> Values:
-    """Return the σ² of the message on a link, or ∞ if that neighbour is absent."""
+    """Return the σ² of the message on a link."""
     message = array_at(inbox.messages[link], (inbox.rows, count(inbox.lanes)), np.float64)
-    return where(inbox.present[link], message[np.uint64(inbox.rows - 1)][r], np.inf)
+    return message[np.uint64(inbox.rows - 1)][r]
 
 
 @kernel
@@ -114,9 +117,9 @@ def _locate(projection: Projection, inbox: Inbox, patch: Record, psi: int, other
     row, first = 8 * count(inbox.lanes), projection.first_term[patch.unit]
     for n in range(np.uint64(projection.first_term[np.uint64(patch.unit + patch.units)] - first)):
         term = projection.terms[first + n]
-        link = where(term.link == OWN, np.uint64(0), term.link - patch.link)
+        link = np.uint64(term.slot - (term.slot != OWN))
         other = others + signed(link) * projection.longest * row if others > 0 else inbox.messages[link] + ~others * row
-        projection.sources[n] = where(term.link == OWN, psi, other) + term.row * row
+        projection.sources[n] = where(term.slot == OWN, psi, other) + term.row * row
 
 
 @kernel
@@ -166,36 +169,39 @@ def _add_terms(
 @entry
 def weigh(projection: Projection, k: int) -> int:
     """Work out agent k's gains and biases from the σ² on its links."""
-    projection.patches[k].weighed = True
-    _weigh(np.uint64(0), projection, projection.patches[k])
+    patch, first = projection.patches[k], np.uint64(0)
+    patch.weighed = True
+    for link in range(np.uint64(patch.links)):
+        power = projection.powers[patch.link + link]
+        _spread(first, projection, patch, link, power != np.inf, power)
+    _weigh(first, projection, patch)
     return 0
 
 
 @kernel
 def _weigh(r: Block, projection: Projection, patch: Record) -> None:
-    for link in range(np.uint64(patch.links)):
-        _spread(r, projection, patch, link)
     if patch.rows:
         _weigh_dense(r, projection, patch)
     else:
         for i in range(np.uint64(patch.units)):
-            _weigh_ties(r, projection, patch.link, patch.unit + i)
+            _weigh_ties(r, projection, patch.unit + i)
 
 
 @kernel
-def _spread(r: Block, projection: Projection, patch: Record, link: int) -> None:
+def _spread(r: Block, projection: Projection, patch: Record, link: int, present: bool, power: Values) -> None:
     """Work out the 1/θ of a message from its σ²: exp(σ²) (eq. 104), or (e_ℓ + σ²)/e_k, or 1."""
-    power = projection.powers[patch.link + link][r]
-    if projection.weights == INVERSE_VARIANCE:
-        ratio = (projection.floors[patch.link + link] + power) * (1 / patch.floor)
+    spread = projection.spreads[link + np.uint64(1)]
+    if present and projection.weights == INVERSE_VARIANCE:
+        ratio = minimum((projection.floors[patch.link + link] + power) * (1 / patch.floor), 1e250)
         n = rounded(rough_log2(ratio) - 1023.0)
-        m = ratio * two_to(-n)
-    else:
-        x = minimum(power * (projection.steepness if projection.weights == EXPONENTIAL else 0.0), ABSENT / 10)
+        spread[M][r], spread[N][r] = ratio * two_to(-n), n
+    elif present and projection.weights == EXPONENTIAL:
+        x = minimum(power * projection.steepness, ABSENT / 10)
         n = rounded(x * (1 / math.log(2)))
-        m = polynomial(fma(n, -1.4286068203094173e-06, fma(n, -0.693145751953125, x)), _EXP)  # log 2, in two parts
-    projection.spreads[M, link][r] = where(power == np.inf, 1.0, m)
-    projection.spreads[N, link][r] = where(power == np.inf, ABSENT, n)
+        rest = fma(n, -1.4286068203094173e-06, fma(n, -0.693145751953125, x))  # log 2, in two parts
+        spread[M][r], spread[N][r] = polynomial(rest, _EXP), n
+    else:
+        spread[M][r], spread[N][r] = 1.0, 0.0 if present else ABSENT
 
 
 @kernel
@@ -203,40 +209,43 @@ def _weigh_dense(r: Block, projection: Projection, patch: Record) -> None:
     rows, units, copies = np.uint64(patch.rows), np.uint64(patch.units), np.uint64(projection.copies)
     first = projection.first_term[patch.unit]
     columns = projection.first_term[patch.unit + np.uint64(1)] - first
-    system, multipliers, width = projection.work[0], projection.work[1], columns + copies
+    system, multipliers, width = projection.work[0, :rows], projection.work[1], columns + copies
+    spreads, slots = projection.spreads, projection.terms["slot"][first : first + columns]
     for q in range(rows):
         for c in range(width):
             system[q, c][r] = projection.matrices[patch.first + q * width + c]
-    for c in range(columns):
-        link = projection.terms[first + c].link
-        for part in range(np.uint64(2)):
-            own = filled(r, 1.0 * (part == M))
-            system[rows + part, c][r] = own if link == OWN else projection.spreads[part, link - patch.link][r]
+    spreads[0, M][r], spreads[0, N][r] = 1.0, 0.0
     if projection.weights == FIXED:
-        elimination.separately(r, system, multipliers, rows, columns, units)
+        elimination.separately(r, system, spreads, slots, multipliers, units)
     else:
-        elimination.reduce(r, system, multipliers, rows, columns, width)
-        elimination.solve(r, system, multipliers, projection.work[2], rows, columns, units)
+        elimination.reduce(r, system, spreads, slots, projection.work[0, rows], multipliers[0], width)
+        elimination.solve(r, system, spreads, slots, projection.work[0, rows], projection.work[1:], units)
     # The correction of own unit i is −Σ_q multiplier[q, i] × (the residual of row q).
     for i in range(units):
-        for c in range(width):
-            total = filled(r, 0.0)
-            for q in range(rows):
-                total = fma(multipliers[q, i][r], system[q, c][r], total)
-            bias = (patch.unit + i) * copies + c - columns
-            out = projection.gains[first + i * columns + c] if c < columns else projection.biases[bias]
-            out[r] = fma(total, -projection.relaxation, 1.0 * (c == i))
+        gains, biases = projection.gains[first + i * columns :], projection.biases[(patch.unit + i) * copies :]
+        _correct(r, gains, columns, system, np.uint64(0), multipliers, i, projection.relaxation)
+        _correct(r, biases, copies, system, columns, multipliers, i, projection.relaxation)
+        gains[i][r] = gains[i][r] + 1.0
 
 
 @kernel
-def _weigh_ties(r: Block, projection: Projection, first_link: int, unit: int) -> None:
+def _correct(r: Block, out: Array, n: int, system: Array, first: int, multipliers: Array, i: int, share: float) -> None:
+    """Put in `out` a share of the correction of own unit i, for n columns from the `first` on."""
+    for q in range(np.uint64(len(system))):
+        multiplier = -share * multipliers[q, i][r]
+        for c in range(n):
+            out[c][r] = fma(multiplier, system[q, first + c][r], out[c][r] if q else filled(r, 0.0))
+
+
+@kernel
+def _weigh_ties(r: Block, projection: Projection, unit: int) -> None:
     """With ties alone the projection is a weighted mean of what each says, and takes time linear in the degree."""
     own, gains, copies = projection.first_term[unit], projection.gains, np.uint64(projection.copies)
     others = range(own + np.uint64(1), np.uint64(projection.first_term[unit + np.uint64(1)]))
     total = rest = filled(r, 1.0)
     for t in others:
         term = projection.terms[t]
-        m, n = projection.spreads[M, term.link - first_link][r], projection.spreads[N, term.link - first_link][r]
+        m, n = projection.spreads[term.slot, M][r], projection.spreads[term.slot, N][r]
         if projection.weights == FIXED:
             gains[t][r] = where(n < ABSENT, term.share, 0.0)
         else:
@@ -264,12 +273,12 @@ def gains_of(projection: Projection, agents: Array, heard: Array, rows: int, out
     for n, k in enumerate(agents):
         patch = projection.patches[k]
         for link in range(patch.links):
-            projection.powers[patch.link + link, 0] = heard[n, link]
+            projection.powers[patch.link + link] = heard[n, link]
         call(projection.weigher, (projection, k))
         for i in range(size):
             unit = signed(patch.unit) + i // copies
             out[n, i, 0] = projection.biases[unit * copies + i % copies, 0]
             for t in range(projection.first_term[unit], projection.first_term[unit + 1]):
                 term = projection.terms[t]
-                first = 1 if term.link == OWN else 1 + size + (signed(term.link) - signed(patch.link)) * rows
+                first = 1 if term.slot == OWN else 1 + size + (signed(term.slot) - 1) * rows
                 out[n, i, first + signed(term.row) + i % copies] += projection.gains[t, 0]

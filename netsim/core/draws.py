@@ -13,7 +13,7 @@ from numpy import float32, int32, uint32, uint64
 
 from netsim.core.kernel import Array, aligned, count, entry, kernel, outer_kernel, signed
 from netsim.core.pinning import array_at, pin, pointer, start_of
-from netsim.core.vectors import BLOCK, Block, Values, across, cast, fma, polynomial, sqrt, view, where
+from netsim.core.vectors import BLOCK, Block, Values, across, cast, fma, high_half, polynomial, sqrt, view, where
 
 # Purposes. The numbers are part of every seed's meaning: add to the end.
 GRAPH, RELATION, SAMPLE, TASK, MASK, DATA, PRIVACY, CLOCK, FATE, LINK_NOISE, LAYER, JITTER, PARTNER, AGENT = range(14)
@@ -22,7 +22,7 @@ BY_LINK, SHARED, DITHER = range(14, 17)
 NORMAL, UNIFORM, LAPLACE = range(3)
 
 SQUARES_KEY = uint64(0xC58EFD154CE32F6D)
-_NEXT_OCCASION = uint64(0x9E3779B97F4A7C15)
+_NEXT_OCCASION, _NEXT_PART = uint64(0x9E3779B97F4A7C15), uint64(0xD1B54A32D192ED03)
 AHEAD = BLOCK  # occasions whose draws are made together, where runs cannot be
 OCCASIONS = np.arange(AHEAD, dtype=uint64) * _NEXT_OCCASION  # what each adds to an address
 _ROWS = (1 << 26) - 1
@@ -50,16 +50,23 @@ def _swap(x: Word) -> Word:
 
 
 @kernel
-def squares(counter: Word) -> Word:
-    """Return the 64 bits of the five-round Squares generator at this counter."""
+def _rounds(counter: Word) -> tuple[Word, Word]:
+    """Return the fourth and the fifth round of Squares."""
     y = counter * SQUARES_KEY
     z = y + SQUARES_KEY
     x = _swap(y * y + y)
     x = _swap(x * x + z)
     x = _swap(x * x + y)
-    t = x * x + z
-    x = _swap(t)
-    return t ^ ((x * x + y) >> uint64(32))
+    fourth = x * x + z
+    x = _swap(fourth)
+    return fourth, x * x + y
+
+
+@kernel
+def squares(counter: Word) -> Word:
+    """Return the 64 bits of the five-round Squares generator at this counter."""
+    fourth, fifth = _rounds(counter)
+    return fourth ^ (fifth >> uint64(32))
 
 
 @kernel
@@ -71,7 +78,7 @@ def address(seed: Word, purpose: int, index: int, occasion: int) -> Word:
 @kernel
 def word(place: Word, part: int, run: Values) -> Word:
     """Return the `part`-th word at an address, for one run or schedule."""
-    return squares(place + uint64(part) * uint64(0xD1B54A32D192ED03) + cast(run, uint64))
+    return squares(place + uint64(part) * _NEXT_PART + cast(run, uint64))
 
 
 @kernel
@@ -102,10 +109,11 @@ def exponential(half: Word) -> Values:
 
 @kernel
 def _words(r: Block, out: Array, place: Word, runs: Array) -> None:
+    """Put in each pair of rows the halves of its `word`."""
     for pair in range(uint64(len(out))):
-        bits = word(place, pair, runs[r])
-        out[pair, 0][r] = view(cast(bits >> uint64(32), uint32), float32)
-        out[pair, 1][r] = view(cast(bits, uint32), float32)
+        fourth, fifth = _rounds(place + pair * _NEXT_PART + cast(runs[r], uint64))
+        out[pair, 0][r] = view(high_half(fourth), float32)
+        out[pair, 1][r] = view(cast(high_half(_swap(fourth)) ^ high_half(fifth), uint32), float32)
 
 
 @kernel

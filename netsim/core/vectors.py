@@ -47,18 +47,25 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), kind.width))
 
 
-@kernel
-def across(rule: Callable[..., None], lanes: int | None, *arguments: Any) -> None:
-    """Call rule(r, *arguments) for blocks that cover so many runs. None stands for one."""
-    if lanes is None:
-        rule(np.uint64(0), *arguments)
-    else:
-        for r in range(0, lanes & -BLOCK, BLOCK):
-            rule(block(r, BLOCK), *arguments)
-        for r in range(lanes & -BLOCK, lanes & -8, 8):
-            rule(block(r, 8), *arguments)
-        for r in range(lanes & -8, lanes):
-            rule(np.uint64(r), *arguments)
+def in_blocks_of(widest: int) -> Callable[..., None]:
+    """Return the kernel that calls rule(r, *arguments) for blocks that cover so many runs. None stands for one."""
+
+    @kernel
+    def across(rule: Callable[..., None], lanes: int | None, *arguments: Any) -> None:
+        if lanes is None:
+            rule(np.uint64(0), *arguments)
+        else:
+            for r in range(0, lanes & -widest, widest):
+                rule(block(r, widest), *arguments)
+            for r in range(lanes & -widest, lanes & -8, 8):
+                rule(block(r, 8), *arguments)
+            for r in range(lanes & -8, lanes):
+                rule(np.uint64(r), *arguments)
+
+    return across
+
+
+across = in_blocks_of(BLOCK)
 
 
 @intrinsic(prefer_literal=True)
@@ -95,6 +102,20 @@ def view(context: Any, x: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def high_half(context: Any, x: Any) -> Any:
+    """Return the high 32 of 64 bits. For a vector that is one shuffle, where a shift and a cast would take five."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not isinstance(x, _VectorType):
+            return builder.trunc(builder.lshr(values[0], values[0].type(32)), cgutils.int32_t)
+        halves = builder.bitcast(values[0], ir.VectorType(cgutils.int32_t, 2 * x.width))
+        odd = ir.VectorType(cgutils.int32_t, x.width)([*range(1, 2 * x.width, 2)])  # the low half comes first
+        return builder.shuffle_vector(halves, halves, odd)
+
+    return _like(types.uint32, x)(x), generate
+
+
+@intrinsic
 def where(context: Any, test: Any, a: Any, b: Any) -> Any:
     kind = _common(context, a, b, beside=test)
     return kind(_like(types.boolean, test), kind, kind), lambda context, builder, _, values: builder.select(*values)
@@ -110,6 +131,18 @@ def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def sqrt(context: Any, x: Any) -> Any:
     return x(x), _calling("sqrt")
+
+
+@intrinsic
+def total(context: Any, x: Any) -> Any:
+    """Return the sum of a vector of doubles, in any order. Only statistics may use it: a run's path must not."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), values[0].type])
+        name = f"llvm.vector.reduce.fadd.v{x.width}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, function, name), [ir.DoubleType()(-0.0), values[0]], fastmath=["reassoc"])
+
+    return types.float64(x), generate
 
 
 @kernel

@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from netsim.core.kernel import Array, summing_kernel
+from netsim.core.kernel import Array, kernel
+from netsim.core.vectors import BLOCK, Values, block, filled, fma, total, where
 
 SPARE = 0  # the place among the sums for what a tile works out but nobody needs
+_WIDTH = 8 if BLOCK == 64 else 2  # runs at a time, such that a tile's sums stay in registers
+_PLACES = np.arange(_WIDTH, dtype=float)
 
 
 def tiles(keys: Array, rows: int, first: int) -> Array:
@@ -34,24 +37,34 @@ def tiles(keys: Array, rows: int, first: int) -> Array:
     return np.hstack([edges % rows, np.where(keys[found] == wanted, first + found, SPARE)]).astype(np.uint32)
 
 
-@summing_kernel
+@kernel
 def accumulate(features: Array, first: int, end: int, tiles: Array, sums: Array) -> None:
     """Add to `sums` the products in these tiles, over the columns `first` to `end` of the features."""
-    for n in range(len(tiles)):
-        a, b = tiles[n, 0], tiles[n, 1]
-        a0, a1, a2, a3, b0, b1, b2, b3 = a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]
-        s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
-        for r in range(np.uint64(first), np.uint64(end)):
-            y = features[b0, r], features[b1, r], features[b2, r], features[b3, r]
-            s0, s1 = _add(s0, features[a0, r], y), _add(s1, features[a1, r], y)
-            s2, s3 = _add(s2, features[a2, r], y), _add(s3, features[a3, r], y)
-        for j in range(4):
-            sums[tiles[n, 2, j]] += s0[j]
-            sums[tiles[n, 3, j]] += s1[j]
-            sums[tiles[n, 4, j]] += s2[j]
-            sums[tiles[n, 5, j]] += s3[j]
+    whole, columns = first + ((end - first) & -_WIDTH), block(0, _WIDTH)
+    left = _PLACES[columns] < float(end - whole)  # of the last vector, which may reach past the row's end
+    for n in range(np.uint64(len(tiles))):
+        a, b, none = tiles[n, 0], tiles[n, 1], filled(columns, 0.0)
+        s0 = s1 = s2 = s3 = (none, none, none, none)
+        a0, a1, a2, a3 = features[a[0]], features[a[1]], features[a[2]], features[a[3]]
+        b0, b1, b2, b3 = features[b[0]], features[b[1]], features[b[2]], features[b[3]]
+        for column in range(first, whole, _WIDTH):
+            r = block(column, _WIDTH)
+            y = b0[r], b1[r], b2[r], b3[r]
+            s0, s1, s2, s3 = _add(s0, a0[r], y), _add(s1, a1[r], y), _add(s2, a2[r], y), _add(s3, a3[r], y)
+        r = block(whole, _WIDTH)
+        y = where(left, b0[r], 0.0), where(left, b1[r], 0.0), where(left, b2[r], 0.0), where(left, b3[r], 0.0)
+        _total(sums, tiles[n, 2], _add(s0, where(left, a0[r], 0.0), y))
+        _total(sums, tiles[n, 3], _add(s1, where(left, a1[r], 0.0), y))
+        _total(sums, tiles[n, 4], _add(s2, where(left, a2[r], 0.0), y))
+        _total(sums, tiles[n, 5], _add(s3, where(left, a3[r], 0.0), y))
 
 
-@summing_kernel
-def _add(s: Any, x: float, y: Any) -> Any:
-    return s[0] + x * y[0], s[1] + x * y[1], s[2] + x * y[2], s[3] + x * y[3]
+@kernel
+def _add(s: Any, x: Values, y: Any) -> Any:
+    return fma(x, y[0], s[0]), fma(x, y[1], s[1]), fma(x, y[2], s[2]), fma(x, y[3], s[3])
+
+
+@kernel
+def _total(sums: Array, places: Array, s: Any) -> None:
+    for j in range(4):
+        sums[places[j]] += total(s[j])

@@ -15,6 +15,7 @@ from netsim.bus.state import NOTHING, POWER, QUEUED, SENDS, UNSENT, Bus
 from netsim.core import draws
 from netsim.core.kernel import Array, Record, count, entry, kernel, layout, outer_kernel, signed
 from netsim.core.pinning import array_at, start_of
+from netsim.core.vectors import Block, Values, across, cast, filled, where
 from netsim.eavesdropper.sources import DELIVERED, GREETING, HELD, MASK, OWN, PSI, RECEIVED, SENT, SENT_ON, STATE
 
 NEWEST, EARLIER, CONSTANT, TASK, MIX = range(20, 25)  # kinds of probe, beside HELD, PSI, GREETING and MASK
@@ -126,40 +127,57 @@ def _transcribe(taps: Taps, message: Array, link: int, now: int, due: int, tick:
 
 
 @kernel
-def _precision(power: float, variance: float) -> float:
+def _precision(power: Values, variance: float) -> Values:
     """Return how much a message with this σ² is worth, if the prior is worth 1. None is worth more than 100."""
-    return variance / (power + variance / 100) if variance else 0.0
+    return where(variance != 0, variance / (power + variance / 100), 0.0)
 
 
 @kernel
 def _hear(taps: Taps, stream: Record, message: Array, weighted: bool, partial: bool, lanes: int) -> None:
-    """Add a message to a stream.
-
-    Where some runs keep silent, a block has three parts: the newest message that was sent, which then counts again;
-    this message, or zero; and whether it was sent. A bucket's mean of the last is a count of messages.
-    """
+    """Add a message to a stream. It is `partial` where some runs can keep silent."""
     stream.count += 1
     later = stream.count - stream.singles + 1  # from the last single one on; a new bucket starts at each power of 2
     stream.bucket += stream.bucket < stream.buckets and (later < 2 or later & (later - 1) == 0)
     size, bucket = signed(stream.size), stream.bucket
     newest, sums = taps.heard[stream.row :], taps.heard[stream.row + bucket * (size + 1) :]
-    if not (weighted or partial):
-        newest[size, 0], sums[size, 0] = 1.0, sums[size, 0] + 1.0
-        for i in range(np.uint64(size)):
-            for r in range(lanes):
-                newest[i, r] = message[i, r]
-                sums[i, r] += message[i, r]
+    if partial:
+        _add_partly(newest, sums, message, size, weighted, stream.variance, lanes)
         return
+    if not weighted:
+        newest[size, 0], sums[size, 0] = 1.0, sums[size, 0] + 1.0
+    else:
+        across(_add_weight, lanes, newest[size], sums[size], message[POWER], stream.variance)
+    for i in range(np.uint64(size)):
+        across(_add, lanes, newest[i], sums[i], message[i], newest[size], weighted)
+
+
+@kernel
+def _add_weight(r: Block, newest: Array, sums: Array, powers: Array, variance: float) -> None:
+    newest[r] = weight = _precision(cast(powers[r], np.float64), variance)
+    sums[r] = sums[r] + weight
+
+
+@kernel
+def _add(r: Block, newest: Array, sums: Array, message: Array, weights: Array, weighted: bool) -> None:
+    value = cast(message[r], np.float64)
+    newest[r] = value = value * weights[r] if weighted else value
+    sums[r] = sums[r] + value
+
+
+@kernel
+def _add_partly(newest: Array, sums: Array, message: Array, size: int, weighted: bool, variance: float, lanes: int) -> None:
+    """A block then has three parts: the newest message that was sent, which counts again if this run keeps silent;
+    this message, or zero; and whether it was sent. A bucket's mean of the last is a count of messages.
+    """
     for r in range(lanes):
-        if not (partial and weighted and message[SENDS, r] == 0):
-            newest[size, r] = _precision(message[POWER, r], stream.variance) if weighted else 1.0
-    numbers = size // 2 if partial else size
-    for i in range(numbers):
+        if not (weighted and message[SENDS, r] == 0):
+            newest[size, r] = _precision(message[POWER, r], variance) if weighted else 1.0
+    for i in range(size // 2):
         for r in range(lanes):
-            newest[i, r] = newest[i, r] if partial and message[SENDS, r] == 0 else message[i, r] * newest[size, r]
-        for r in range(lanes if partial else 0):
-            newest[numbers + i, r] = newest[i, r] if message[SENDS, r] else 0.0
-    for r in range(lanes if partial else 0):
+            newest[i, r] = message[i, r] * newest[size, r] if message[SENDS, r] else newest[i, r]
+        for r in range(lanes):
+            newest[size // 2 + i, r] = newest[i, r] if message[SENDS, r] else 0.0
+    for r in range(lanes):
         newest[size - 1, r] = newest[size, r] if message[SENDS, r] else 0.0
     for i in range(size + 1):
         for r in range(lanes):
@@ -226,37 +244,30 @@ def _look_back(out: Array, blocks: Array, stream: Record, merge: int, mean: Arra
     size, first = signed(stream.size), signed(merge > 0)
     for row in range(0, len(out), size):
         end = min(first + merge, stream.buckets + 1) if row else first + 1
-        _average(out[row : row + size], blocks, first, end, mean, weighted, lanes)
+        across(_average, lanes, out[row : row + size], blocks, first, end, mean, weighted)
         first = end
 
 
 @kernel
-def _average(out: Array, blocks: Array, first: int, end: int, mean: Array, weighted: bool, lanes: int) -> None:
+def _average(r: Block, out: Array, blocks: Array, first: int, end: int, mean: Array, weighted: bool) -> None:
     """Write the mean of the messages in some blocks. Weighted by their σ², they are also shrunk towards the prior."""
     size = len(out)
+    if weighted:
+        weight = filled(r, 0.0)
+        for n in range(first, end):
+            weight += blocks[n * (size + 1) + size][r]
+        scale = 1.0 / (weight + 1.0)
+        share = weight * scale
+    else:
+        heard = 0.0
+        for n in range(first, end):
+            heard += blocks[n * (size + 1) + size, 0]
+        scale, share = filled(r, 1 / heard if heard else 0.0), filled(r, 1.0 * (heard > 0))
     for i in range(size):
-        centre, values = mean[i], out[i]
-        for r in range(lanes):
-            values[r] = blocks[first * (size + 1) + i, r]
-        for block in range(first + 1, end):
-            for r in range(lanes):
-                values[r] += blocks[block * (size + 1) + i, r]
-        if weighted:
-            for r in range(lanes):
-                weight = _weight(blocks, first, end, size, r)
-                values[r] = (values[r] - weight * centre) / (weight + 1)
-        else:
-            heard = _weight(blocks, first, end, size, 0)
-            for r in range(lanes if heard else 0):
-                values[r] = values[r] * (1 / heard) - centre
-
-
-@kernel
-def _weight(blocks: Array, first: int, end: int, size: int, r: int) -> float:
-    total = 0.0
-    for block in range(first, end):
-        total += blocks[block * (size + 1) + size, r]
-    return total
+        total = filled(r, 0.0)
+        for n in range(first, end):
+            total += blocks[n * (size + 1) + i][r]
+        out[i][r] = total * scale - share * mean[i]
 
 
 @kernel

@@ -19,7 +19,8 @@ from netsim.engine.state import BatchState
 from netsim.engine.tally import Divergence, Tally
 from netsim.model.drift import drift_rows
 
-_CACHE_BYTES, _MEMORY_BYTES = 0.8e6, 200e6  # that the runs side by side should fit in, and must fit in
+_LANES = 256  # runs side by side: fewer pay more for each event, and more fall out of the processor's cache
+_MEMORY_BYTES = 200e6  # that they must fit in
 _IDLE_BYTES = 20e6
 _WORK = 4e7  # of a batch, in agent-steps of runs side by side: about a fifth of a second
 _POINTS = 640_000  # recorded times × runs, in one batch
@@ -41,26 +42,22 @@ def bytes_per_run(plan: Plan) -> int:
     rows = 9 * model.starts[-1] + plan.timing.capacity(settings)[0] * (settings.slot_rows + 1)
     rows += (4 + 4 * len(definition.recorded)) * 2 * len(plan.timing.records)
     rows += 2 * len(model.network.senders) * definition.greeting.rows + _state_rows(plan) + 2 * drift_rows(model)
+    for separately in definition.projections if protocol.mechanism.by_run else ():  # runs have gains of their own
+        projection = protocol.projection(separately)
+        rows += len(projection.terms) + math.prod(projection.work.shape[:-1])
     return 8 * int(rows)
 
 
 def _state_rows(plan: Plan) -> int:
     """Return how many numbers of one run the agents keep beside w and ψ, and work on."""
-    protocol, code = plan.protocol, plan.protocol.definition.code
-    rows = int(code.sizes[code.kinds, 0].sum()) + code.scratch[1] if code else 0
-    for separately in protocol.definition.projections if protocol.mechanism.by_run else ():  # each run has its gains
-        projection = protocol.projection(separately)
-        rows += len(projection.terms) + len(projection.powers) + 4 * math.prod(projection.work.shape[:-1])
-    return rows
+    code = plan.protocol.definition.code
+    return int(code.sizes[code.kinds, 0].sum()) + code.scratch[1] if code else 0
 
 
 def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
     """Cut runs into batches. The cuts depend on neither the workers nor the attacks, and so rounding does not."""
     model, size = plan.model, bytes_per_run(plan)
-    form = plan.protocol.definition.message
-    messages = len(model.network.senders) if form.by_link else model.network.size
-    hot = 8 * (3 * model.starts[-1] + 2 * messages * form.slot_rows + _state_rows(plan))
-    lanes = 1024 if engine == "simpy" else min(np.clip(_CACHE_BYTES // hot // 64 * 64, 64, 512), -(-len(runs) // 2))
+    lanes = 1024 if engine == "simpy" else min(_LANES, -(-len(runs) // 2))
     plotted = max(64, _POINTS // len(plan.timing.records))  # runs whose curves a batch may hold
     lanes = int(max(1, min(lanes, _MEMORY_BYTES // size, np.inf if engine == "simpy" else plotted)))
     runs = runs[np.lexsort((plan.schedule_of(runs), plan.group_of(runs)))]
