@@ -7,7 +7,7 @@ absent neighbour is simply one of huge n. `system` has the rows of [𝒟_k | b_k
 
 import numpy as np
 
-from netsim.core.kernel import Array, kernel
+from netsim.core.kernel import Array, kernel, unsigned
 from netsim.core.vectors import Block, Values, cast, filled, fma, maximum, minimum, view, where
 
 M, N = range(2)
@@ -39,7 +39,7 @@ def reduce(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, s
     Each pivot is its row's largest entry once weighted. The elimination itself is unweighted, so that what should
     cancel does so exactly. A redundant row becomes zero.
     """
-    rows, columns = np.uint64(len(system)), np.uint64(len(slots))
+    rows, columns = unsigned(len(system)), unsigned(len(slots))
     for q in range(rows):
         best = filled(r, -np.inf)
         for c in range(columns):
@@ -47,7 +47,7 @@ def reduce(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, s
             size = where(entry != 0.0, fma(rough_log2(entry), 2.0, spreads[slots[c], N][r]), -np.inf)
             best, sizes[c][r] = maximum(size, best), size
         tops[q][r] = rounded(best - 2046.0)
-        for p in range(q + np.uint64(1), rows):
+        for p in range(q + unsigned(1), rows):
             pivot = below = filled(r, 0.0)
             for c in range(columns):
                 is_pivot = sizes[c][r] == best
@@ -62,26 +62,26 @@ def reduce(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, s
 @kernel
 def solve(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, work: Array, units: int) -> None:
     """Put in work[0] the own columns of (EΘEᵀ)⁻¹EΘ. Each row of EΘ is divided by 2^top, which cancels."""
-    rows, weighted, gram = np.uint64(len(system)), work[0], work[1]
+    rows, weighted, gram = unsigned(len(system)), work[0], work[1]
     for q in range(rows):
         top = tops[q][r]
-        for c in range(np.uint64(len(slots))):
+        for c in range(unsigned(len(slots))):
             weighted[q, c][r] = system[q, c][r] * spreads[slots[c], M][r] * two_to(spreads[slots[c], N][r] - top)
         for p in range(rows):
             total = filled(r, 0.0)
-            for c in range(np.uint64(len(slots))):
+            for c in range(unsigned(len(slots))):
                 total = fma(weighted[q, c][r], system[p, c][r], total)
             gram[q, p][r] = total
     for q in range(rows):
         inverse = where(gram[q, q][r] == 0.0, 0.0, 1.0 / gram[q, q][r])
-        for c in range(q + np.uint64(1), rows):
+        for c in range(q + unsigned(1), rows):
             gram[q, c][r] = gram[q, c][r] * inverse
         for i in range(units):
             weighted[q, i][r] = weighted[q, i][r] * inverse
         for p in range(rows):
             if p != q:
                 factor = -gram[p, q][r]
-                for c in range(q + np.uint64(1), rows):
+                for c in range(q + unsigned(1), rows):
                     gram[p, c][r] = fma(factor, gram[q, c][r], gram[p, c][r])
                 for i in range(units):
                     weighted[p, i][r] = fma(factor, weighted[q, i][r], weighted[p, i][r])

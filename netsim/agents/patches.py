@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from netsim.agents.projection import FIXED, NARROW, OWN, PATCH, TERM, Projection, weigh
+from netsim.agents.projection import FIXED, OWN, PATCH, TERM, Projection, weigh
 from netsim.core.errors import InputError
 from netsim.core.kernel import Array, aligned, copied, offsets, spans, table
 from netsim.core.pinning import address_of, pin
+from netsim.core.vectors import BLOCK
 from netsim.model.base import Model
 from netsim.model.constraints import Constraints
 
@@ -151,10 +152,15 @@ def own_part(projection: Projection, k: int) -> Projection:
 def with_room(projection: Projection, runs: int) -> Projection:
     """Return the projection with arrays of its own for the gains of this many runs."""
     fresh: dict[str, Any] = {
-        name: aligned(*getattr(projection, name).shape[:-1], min(runs, NARROW))
+        name: aligned(*getattr(projection, name).shape[:-1], min(runs, BLOCK))
         for name in ("spreads", "gains", "biases", "work")
     }
-    roomy = projection._replace(patches=copied(projection.patches), powers=aligned(len(projection.floors)), sources=projection.sources.copy(), **fresh)
+    roomy = projection._replace(
+        patches=copied(projection.patches),
+        powers=aligned(len(projection.floors)),
+        sources=projection.sources.copy(),
+        **fresh,
+    )
     return roomy._replace(weigher=address_of(weigh, pin(roomy), 0))
 
 

@@ -17,14 +17,12 @@ import numpy as np
 from netsim.agents import elimination
 from netsim.agents.elimination import ABSENT, M, N, rough_log2, rounded, two_to
 from netsim.bus.state import Inbox
-from netsim.core.kernel import Array, Record, compiled, count, entry, kernel, layout, signed
+from netsim.core.kernel import Array, Record, compiled, count, entry, kernel, layout, signed, unsigned
 from netsim.core.pinning import array_at, call, start_of
-from netsim.core.vectors import BLOCK, Block, Values, across, in_blocks_of, at_start, block, filled, fma, minimum, polynomial, where
+from netsim.core.vectors import Block, Values, across, at_start, block, filled, fma, minimum, polynomial, where
 
 FIXED, UNIFORM, EXPONENTIAL, INVERSE_VARIANCE = range(4)
-_EXP = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
-NARROW = BLOCK // 2  # runs whose systems fit in the processor's nearest cache together
-_across_narrow = in_blocks_of(NARROW)
+_COSH, _SINH = (tuple(1 / math.factorial(n) for n in range(top, -1, -2)) for top in (12, 11))  # in x², the second ÷ x
 OWN = 0  # the slot of an agent's own ψ
 
 # A term is one unit that an agent's new value depends on: its own, or that in the message on its link `slot` − 1, from
@@ -72,9 +70,9 @@ def project(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, ot
 
     The others are the (links, longest, runs) at that address or, if it is negative, the messages from row ~others on.
     """
-    patch, first = projection.patches[np.uint64(k)], np.uint64(0)
+    patch, first = projection.patches[unsigned(k)], unsigned(0)
     changed = not patch.weighed
-    for link in range(np.uint64(patch.links)):
+    for link in range(unsigned(patch.links)):
         power = where(inbox.present[link], _power(first, inbox, link), np.inf)
         changed |= power != projection.powers[patch.link + link]
         projection.powers[patch.link + link] = power
@@ -88,19 +86,19 @@ def project(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, ot
 @entry
 def project_by_run(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, others: int) -> int:
     """The same where each run has its own σ², and so its own gains."""
-    patch = projection.patches[np.uint64(k)]
+    patch = projection.patches[unsigned(k)]
     _locate(projection, inbox, patch, psi, others)
-    _across_narrow(_weigh_and_combine, inbox.lanes, projection, inbox, patch, out)
+    across(_weigh_and_combine, inbox.lanes, projection, inbox, patch, out)
     return 0
 
 
 @kernel
 def _weigh_and_combine(r: Block, projection: Projection, inbox: Inbox, patch: Record, out: int) -> None:
-    for link in range(np.uint64(patch.links)):
+    for link in range(unsigned(patch.links)):
         _spread(at_start(r), projection, patch, link, inbox.present[link] != 0, _power(r, inbox, link))
     _weigh(at_start(r), projection, patch)
-    for i in range(np.uint64(patch.units)):
-        for c in range(np.uint64(projection.copies)):
+    for i in range(unsigned(patch.units)):
+        for c in range(unsigned(projection.copies)):
             _combine_copy(r, at_start(r), projection, patch, i, c, count(inbox.lanes), out)
 
 
@@ -108,16 +106,16 @@ def _weigh_and_combine(r: Block, projection: Projection, inbox: Inbox, patch: Re
 def _power(r: Block, inbox: Inbox, link: int) -> Values:
     """Return the σ² of the message on a link."""
     message = array_at(inbox.messages[link], (inbox.rows, count(inbox.lanes)), np.float64)
-    return message[np.uint64(inbox.rows - 1)][r]
+    return message[unsigned(inbox.rows - 1)][r]
 
 
 @kernel
 def _locate(projection: Projection, inbox: Inbox, patch: Record, psi: int, others: int) -> None:
     """Note where each of an agent's terms lies."""
     row, first = 8 * count(inbox.lanes), projection.first_term[patch.unit]
-    for n in range(np.uint64(projection.first_term[np.uint64(patch.unit + patch.units)] - first)):
+    for n in range(unsigned(projection.first_term[unsigned(patch.unit + patch.units)] - first)):
         term = projection.terms[first + n]
-        link = np.uint64(term.slot - (term.slot != OWN))
+        link = unsigned(term.slot - (term.slot != OWN))
         other = others + signed(link) * projection.longest * row if others > 0 else inbox.messages[link] + ~others * row
         projection.sources[n] = where(term.slot == OWN, psi, other) + term.row * row
 
@@ -125,17 +123,17 @@ def _locate(projection: Projection, inbox: Inbox, patch: Record, psi: int, other
 @kernel
 def _combine(lanes: int | None, projection: Projection, patch: Record, out: int) -> None:
     """Apply the gains that all runs share."""
-    copies, first = np.uint64(projection.copies), np.uint64(0)
-    for i in range(np.uint64(patch.units)):
+    copies, first = unsigned(projection.copies), unsigned(0)
+    for i in range(unsigned(patch.units)):
         if lanes is None:  # the copies of a unit then lie side by side, and four of them fill a vector
             w, room = (
                 array_at(out, (patch.units, copies), np.float64),
                 array_at(start_of(projection.work), (4,), np.float64),
             )
-            for c in range(first, copies, np.uint64(4)):
+            for c in range(first, copies, unsigned(4)):
                 biases = projection.biases[(patch.unit + i) * copies + c][block(0, 4)]
                 room[block(0, 4)] = _add_terms(biases, block(0, 4), first, projection, patch, i, 8 * signed(c))
-                for n in range(np.uint64(4)):
+                for n in range(unsigned(4)):
                     if c + n < copies:
                         w[i, c + n] = room[n]
         else:
@@ -148,7 +146,7 @@ def _combine_copy(
     r: Block, own: Block, projection: Projection, patch: Record, i: int, c: int, lanes: int, out: int
 ) -> None:
     """Work out copy c of own unit i in the runs r, whose gains are at the place `own`."""
-    copies = np.uint64(projection.copies)
+    copies = unsigned(projection.copies)
     bias = filled(r, projection.biases[(patch.unit + i) * copies + c][own])
     w = array_at(out, (patch.units, copies, lanes), np.float64)
     w[i, c][r] = _add_terms(bias, r, own, projection, patch, i, 8 * signed(c) * lanes)
@@ -160,7 +158,7 @@ def _add_terms(
 ) -> Values:
     """Return total + Σ gain × term for own unit i, so many bytes into each term. An absent neighbour's gain is zero."""
     bounds = projection.first_term[patch.unit :]
-    for t in range(np.uint64(bounds[i]), np.uint64(bounds[i + np.uint64(1)])):
+    for t in range(unsigned(bounds[i]), unsigned(bounds[i + unsigned(1)])):
         term = array_at(projection.sources[t - bounds[0]] + offset, (1,), np.float64)
         total = fma(projection.gains[t][own], term[r], total)
     return total
@@ -169,9 +167,9 @@ def _add_terms(
 @entry
 def weigh(projection: Projection, k: int) -> int:
     """Work out agent k's gains and biases from the σ² on its links."""
-    patch, first = projection.patches[k], np.uint64(0)
+    patch, first = projection.patches[k], unsigned(0)
     patch.weighed = True
-    for link in range(np.uint64(patch.links)):
+    for link in range(unsigned(patch.links)):
         power = projection.powers[patch.link + link]
         _spread(first, projection, patch, link, power != np.inf, power)
     _weigh(first, projection, patch)
@@ -183,14 +181,14 @@ def _weigh(r: Block, projection: Projection, patch: Record) -> None:
     if patch.rows:
         _weigh_dense(r, projection, patch)
     else:
-        for i in range(np.uint64(patch.units)):
+        for i in range(unsigned(patch.units)):
             _weigh_ties(r, projection, patch.unit + i)
 
 
 @kernel
 def _spread(r: Block, projection: Projection, patch: Record, link: int, present: bool, power: Values) -> None:
     """Work out the 1/θ of a message from its σ²: exp(σ²) (eq. 104), or (e_ℓ + σ²)/e_k, or 1."""
-    spread = projection.spreads[link + np.uint64(1)]
+    spread = projection.spreads[link + unsigned(1)]
     if present and projection.weights == INVERSE_VARIANCE:
         ratio = minimum((projection.floors[patch.link + link] + power) * (1 / patch.floor), 1e250)
         n = rounded(rough_log2(ratio) - 1023.0)
@@ -199,16 +197,16 @@ def _spread(r: Block, projection: Projection, patch: Record, link: int, present:
         x = minimum(power * projection.steepness, ABSENT / 10)
         n = rounded(x * (1 / math.log(2)))
         rest = fma(n, -1.4286068203094173e-06, fma(n, -0.693145751953125, x))  # log 2, in two parts
-        spread[M][r], spread[N][r] = polynomial(rest, _EXP), n
+        spread[M][r], spread[N][r] = fma(rest, polynomial(rest * rest, _SINH), polynomial(rest * rest, _COSH)), n
     else:
         spread[M][r], spread[N][r] = 1.0, 0.0 if present else ABSENT
 
 
 @kernel
 def _weigh_dense(r: Block, projection: Projection, patch: Record) -> None:
-    rows, units, copies = np.uint64(patch.rows), np.uint64(patch.units), np.uint64(projection.copies)
+    rows, units, copies = unsigned(patch.rows), unsigned(patch.units), unsigned(projection.copies)
     first = projection.first_term[patch.unit]
-    columns = projection.first_term[patch.unit + np.uint64(1)] - first
+    columns = projection.first_term[patch.unit + unsigned(1)] - first
     system, multipliers, width = projection.work[0, :rows], projection.work[1], columns + copies
     spreads, slots = projection.spreads, projection.terms["slot"][first : first + columns]
     for q in range(rows):
@@ -223,7 +221,7 @@ def _weigh_dense(r: Block, projection: Projection, patch: Record) -> None:
     # The correction of own unit i is −Σ_q multiplier[q, i] × (the residual of row q).
     for i in range(units):
         gains, biases = projection.gains[first + i * columns :], projection.biases[(patch.unit + i) * copies :]
-        _correct(r, gains, columns, system, np.uint64(0), multipliers, i, projection.relaxation)
+        _correct(r, gains, columns, system, unsigned(0), multipliers, i, projection.relaxation)
         _correct(r, biases, copies, system, columns, multipliers, i, projection.relaxation)
         gains[i][r] = gains[i][r] + 1.0
 
@@ -231,7 +229,7 @@ def _weigh_dense(r: Block, projection: Projection, patch: Record) -> None:
 @kernel
 def _correct(r: Block, out: Array, n: int, system: Array, first: int, multipliers: Array, i: int, share: float) -> None:
     """Put in `out` a share of the correction of own unit i, for n columns from the `first` on."""
-    for q in range(np.uint64(len(system))):
+    for q in range(unsigned(len(system))):
         multiplier = -share * multipliers[q, i][r]
         for c in range(n):
             out[c][r] = fma(multiplier, system[q, first + c][r], out[c][r] if q else filled(r, 0.0))
@@ -240,8 +238,8 @@ def _correct(r: Block, out: Array, n: int, system: Array, first: int, multiplier
 @kernel
 def _weigh_ties(r: Block, projection: Projection, unit: int) -> None:
     """With ties alone the projection is a weighted mean of what each says, and takes time linear in the degree."""
-    own, gains, copies = projection.first_term[unit], projection.gains, np.uint64(projection.copies)
-    others = range(own + np.uint64(1), np.uint64(projection.first_term[unit + np.uint64(1)]))
+    own, gains, copies = projection.first_term[unit], projection.gains, unsigned(projection.copies)
+    others = range(own + unsigned(1), unsigned(projection.first_term[unit + unsigned(1)]))
     total = rest = filled(r, 1.0)
     for t in others:
         term = projection.terms[t]

@@ -18,6 +18,7 @@ Record = Any  # one element of a structured array: a view, so writing to a field
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 signed: Any = np.int64  # in kernels, where a sum of signed and unsigned numbers would be a float
+unsigned: Any = np.uint64  # an index of this type needs no test for counting from the end
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 _INLINED = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": InlinedOnly}

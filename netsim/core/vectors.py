@@ -47,25 +47,18 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), kind.width))
 
 
-def in_blocks_of(widest: int) -> Callable[..., None]:
-    """Return the kernel that calls rule(r, *arguments) for blocks that cover so many runs. None stands for one."""
-
-    @kernel
-    def across(rule: Callable[..., None], lanes: int | None, *arguments: Any) -> None:
-        if lanes is None:
-            rule(np.uint64(0), *arguments)
-        else:
-            for r in range(0, lanes & -widest, widest):
-                rule(block(r, widest), *arguments)
-            for r in range(lanes & -widest, lanes & -8, 8):
-                rule(block(r, 8), *arguments)
-            for r in range(lanes & -8, lanes):
-                rule(np.uint64(r), *arguments)
-
-    return across
-
-
-across = in_blocks_of(BLOCK)
+@kernel
+def across(rule: Callable[..., None], lanes: int | None, *arguments: Any) -> None:
+    """Call rule(r, *arguments) for blocks that cover so many runs. None stands for one."""
+    if lanes is None:
+        rule(np.uint64(0), *arguments)
+    else:
+        for r in range(0, lanes & -BLOCK, BLOCK):
+            rule(block(r, BLOCK), *arguments)
+        for r in range(lanes & -BLOCK, lanes & -8, 8):
+            rule(block(r, 8), *arguments)
+        for r in range(lanes & -8, lanes):
+            rule(np.uint64(r), *arguments)
 
 
 @intrinsic(prefer_literal=True)
@@ -140,7 +133,11 @@ def total(context: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         function = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), values[0].type])
         name = f"llvm.vector.reduce.fadd.v{x.width}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, function, name), [ir.DoubleType()(-0.0), values[0]], fastmath=["reassoc"])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, function, name),
+            [ir.DoubleType()(-0.0), values[0]],
+            fastmath=["reassoc"],
+        )
 
     return types.float64(x), generate
 

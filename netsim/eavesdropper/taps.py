@@ -165,7 +165,9 @@ def _add(r: Block, newest: Array, sums: Array, message: Array, weights: Array, w
 
 
 @kernel
-def _add_partly(newest: Array, sums: Array, message: Array, size: int, weighted: bool, variance: float, lanes: int) -> None:
+def _add_partly(
+    newest: Array, sums: Array, message: Array, size: int, weighted: bool, variance: float, lanes: int
+) -> None:
     """A block then has three parts: the newest message that was sent, which counts again if this run keeps silent;
     this message, or zero; and whether it was sent. A bucket's mean of the last is a count of messages.
     """

@@ -32,6 +32,9 @@ class Arrays(NamedTuple):
 class BatchState:
     """Room for `lanes` of these runs at a time; None is for one run, in loops that are compiled for just one."""
 
+    arrays: Arrays
+    pinned: Arrays
+
     def __init__(self, plan: Plan, runs: Array, lanes: int | None, traced: bool) -> None:
         protocol, timing, attacks, width = plan.protocol, plan.timing, plan.attacks, lanes or 1
         self.plan, self.columns, self.scale = plan, slice(0, 0), 1.0
