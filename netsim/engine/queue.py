@@ -4,9 +4,7 @@ With `push` and `pop` the rows are a binary heap. Events that come in order, as 
 ring instead, and row 0 also holds how far its head has moved.
 """
 
-import numpy as np
-
-from netsim.core.kernel import Array, kernel
+from netsim.core.kernel import Array, kernel, unsigned
 
 TIME, RANK, SLOT = range(3)
 
@@ -14,13 +12,13 @@ TIME, RANK, SLOT = range(3)
 @kernel
 def first(events: Array) -> int:
     """Return the row of the next event."""
-    return np.uint64(1 + events[0, 1])
+    return unsigned(1 + events[0, 1])
 
 
 @kernel
 def join(ring: Array, time: int, rank: int) -> None:
     place = 1 + ring[0, 1] + ring[0, 0]
-    _put(ring, np.uint64(place - (len(ring) - 1) * (place >= len(ring))), time, rank, 0)
+    _put(ring, unsigned(place - (len(ring) - 1) * (place >= len(ring))), time, rank, 0)
     ring[0, 0] += 1
 
 
