@@ -1,27 +1,20 @@
 """All that one experiment needs in order to run, worked out once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from netsim.agents.experiment import Protocol, build_protocol
+from netsim.agents.experiment import Protocol
 from netsim.agents.loads import contended
 from netsim.bus.timing import Timing
-from netsim.core.errors import InputError
 from netsim.core.kernel import Array
-from netsim.core.registry import is_built_in
 from netsim.eavesdropper.attack_plan import AttackPlan, plan_attacks, runs_wanted
 from netsim.eavesdropper.listeners import Listener, listeners
 from netsim.eavesdropper.lmmse import GROUPS
 from netsim.model.base import Model
-from netsim.scenario.experiments import Experiment
-from netsim.theory.curves import Costs
-from netsim.theory.design import design_powers
-from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,29 +93,6 @@ class Plan:
         sources = model.data.sources
         noises = (sources["step"] * sources["noise"] ** 2).max(), self.timing.qualities["noise"].max() ** 2
         return 1e12 * float(tasks.max() + spread + added + sum(noises))
-
-
-def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:
-    """Return an experiment's rules, with the noise powers that only theory can give."""
-    protocol = build_protocol(model, experiment)
-    mechanism = protocol.mechanism
-    mechanism.check_scale(np.cumprod([1.0, *(event.scale for event in timing.script)]).min())
-    mechanism.notes += mechanism.doubts(timing)
-    if mechanism.designed:
-        try:  # the promise is about tasks that follow the prior, even where the user's numbers fix them
-            from netsim.engine.schedule import play
-
-            designed = Protocol(model.twin(), experiment, protocol.agent, mechanism.on(model.twin()))
-            if designed.linearity.nonlinear:  # for such a plugin, its base
-                designed = replace(designed, agent=next(filter(is_built_in, protocol.agent.__mro__)))
-            Costs(designed, timing)
-            mechanism.powers = design_powers(Rules(designed, play), timing)
-        except NoTheory as reason:
-            raise InputError(
-                f'experiment.{experiment.name}.noise is "{mechanism.label}", which needs exact moments, but {reason}; '
-                'use "limit".'
-            ) from None
-    return protocol
 
 
 def build_plan(

@@ -15,7 +15,8 @@ from netsim.bus.script import resolve
 from netsim.bus.timing import build_timing
 from netsim.core.errors import InputError, listing, suggest, within
 from netsim.core.kernel import Array
-from netsim.engine.plan import build_plan, prepare
+from netsim.engine.plan import build_plan
+from netsim.engine.preparing import prepare
 from netsim.engine.record import MSD
 from netsim.model.base import build_model
 from netsim.scenario.experiments import Eavesdropper

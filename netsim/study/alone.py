@@ -9,7 +9,8 @@ import xarray as xr
 from netsim.bus.timing import build_timing
 from netsim.eavesdropper.lmmse import GROUPS
 from netsim.engine.batch import batches, run_batch
-from netsim.engine.plan import Plan, build_plan, prepare
+from netsim.engine.plan import Plan, build_plan
+from netsim.engine.preparing import prepare
 from netsim.engine.tally import Tally
 from netsim.model.base import build_model
 from netsim.results.stack import arrange

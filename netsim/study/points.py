@@ -14,7 +14,7 @@ from netsim.agents.experiment import Protocol
 from netsim.bus.timing import Timing, build_timing
 from netsim.core.errors import InputError, within
 from netsim.core.registry import is_built_in
-from netsim.engine.plan import prepare
+from netsim.engine.preparing import prepare
 from netsim.model.base import Model, build_model
 from netsim.results.goal import check_goal
 from netsim.results.variables import is_taken, may_score, variable
