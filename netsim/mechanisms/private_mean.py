@@ -111,15 +111,13 @@ def build_mechanism(poll: Any, experiment: Experiment, setting: str) -> LaplaceM
         limits.refuse_above(limits.VOTE_BITS, bits, "bits of votes", 'Use estimator = "simple".')
     if not experiment.epsilon or level == "item" or experiment.estimator == "simple" or bits > limits.VOTE_BITS:
         return simple
+    if not experiment.estimator and poll.truth is not None:
+        return simple  # a choice by the error on these records would tell of them, outside ε
     ratio = expected_error(staged, poll.scenario.link.loss) / expected_error(simple, poll.scenario.link.loss)
     if experiment.estimator and ratio > 1:
         notes.append(
             f'two stages have {ratio:.3g} times the error of estimator = "simple" here. They need many records, users '
             "who are alike, and enough of them not to pick a wrong bin."
-        )
-    if not experiment.estimator and poll.truth is not None and ratio < 1:
-        notes.append(
-            'two stages were chosen for their error on these records. ε does not cover that choice: set "estimator".'
         )
     return staged if experiment.estimator or ratio < 1 else simple
 

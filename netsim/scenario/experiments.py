@@ -69,7 +69,7 @@ class Experiment(Section):
     level: Literal["item", "user"] | None = None
     """What ε hides: one record, or all of one user's. Default: `user`, and `item` for `federated`."""
     estimator: Literal["simple", "two_stage"] | None = None
-    """At the level `user`. Default: the one with the smaller exact error, allowing for wrong bins and loss."""
+    """At the level `user`. Default: `simple` for your own records, and else the one with the smaller exact error."""
     dummy: BelowOne = 0.0
     """With network dynamics: chance that a layer is made to look up for one period."""
     withhold: BelowOne = 0.0

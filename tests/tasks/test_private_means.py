@@ -261,3 +261,16 @@ def test_a_vote_on_many_bins_is_compiled_and_a_tap_keeps_each_message_once():
     assert point.protocols[0].definition.obstacle == ""
     on_one = (one for one in attacks.regressions if attacks.listeners[one.listener].figure == "with_memory")
     assert [len(one.features) for one in on_one] == [10, 1] * 4
+
+
+@pytest.mark.parametrize("protocol", ["local", "central"])
+def test_the_default_estimator_tells_nothing_of_the_records(tmp_path, protocol):
+    """Two stages are the better on alike users, and the worse on unlike ones."""
+    task = {"files": str(tmp_path / "x.csv"), "agent_column": "user", "column": "x", "bounds": [0.0, 1.0]}
+    given, better = {"protocol": protocol, "epsilon": 4.0}, []
+    for means in [0.3] * 40, [0.0, 0.0, 1.0, 1.0] * 10:
+        (tmp_path / "x.csv").write_text("user,x\n" + "".join(f"{s},{x}\n" * 400 for s, x in enumerate(means)))
+        default, staged = (netsim.predict(scenario(given | own, task)) for own in ({}, {"estimator": "two_stage"}))
+        assert default.mechanism.item() == "user level, simple"
+        better.append(staged.msd[0, -1].item() < default.msd[0, -1].item())
+    assert better == [True, False]
