@@ -57,6 +57,26 @@ def test_privatize_draws_fresh_noise_by_default():
     assert (np.load("a.npy") != np.load("b.npy")).mean() > 0.3
 
 
+@pytest.mark.parametrize(("entry", "option"), [((0, 0), "--loops"), ((0, 1), "--directed")])
+def test_one_edge_changes_one_entry_of_a_release_at_most(entry, option):
+    A = np.zeros((4, 12, 12, 2), bool)
+    np.save("without.npy", A)
+    A[0, *entry, 0] = True
+    np.save("with.npy", A)
+    with pytest.raises(InputError, match=f"give {option},"):
+        run("privatize with.npy --epsilon 1 --out z.npy")
+    for name in "with", "without":
+        run(f"privatize {name}.npy --epsilon 1 --seed 0 {option} --out z-{name}.npy")
+    first, second = np.load("z-with.npy"), np.load("z-without.npy")
+    assert (first == second)[~A].all() and second[:, *entry].any()
+
+
+def test_a_bipartite_release_needs_no_options():
+    np.save("b.npy", np.ones((4, 6, 9, 2), bool))
+    run("privatize b.npy --epsilon 30 --out z.npy")
+    assert np.load("z.npy").all()
+
+
 def test_estimate_writes_probabilities_close_to_the_truth():
     run("simulate --model mrdpg --sizes 40,40 --layers 6 --snapshots 1 --weights 0.6,0.1 --out A.npy")
     run("estimate A.npy --method thpca --ranks 2 2 1 --out P.npy")

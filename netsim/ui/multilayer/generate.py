@@ -113,6 +113,7 @@ def privatize(
     columns: o.Columns = None,
     sheet: o.Sheet = None,
     directed: o.Directed = False,
+    loops: Annotated[bool, Option("--loops", help="Nodes can link to themselves: jitter the diagonal too.")] = False,
     keep_empty: o.KeepEmpty = False,
     figure: o.Figure = None,
     force: o.Force = False,
@@ -124,7 +125,7 @@ def privatize(
     from netsim import multilayer as ml
     from netsim.multilayer.checks import as_edges
     from netsim.multilayer.privacy import noise_source
-    from netsim.multilayer.tensors import is_undirected, lacks_loops
+    from netsim.multilayer.tensors import is_undirected
     from netsim.ui.multilayer import output, recording
 
     o.choose("--unit", unit, ("edge", "node"))
@@ -136,19 +137,25 @@ def privatize(
     with within(file):
         stream = as_edges(source.array(), "entry")
     rng, warnings = noise_source(seed), source.warnings
-    directed = directed or not all(map(is_undirected, stream))
+    square, symmetric = stream.shape[1] == stream.shape[2], all(map(is_undirected, stream))
 
     result: dict[str, Any] = {"unit": unit}
     if unit == "node" and epsilon:
-        if not directed:
+        if symmetric and not directed:
             raise InputError(f"{file}: each edge is in two nodes' rows, so --unit node would not protect a node.")
-        if stream.shape[1] == stream.shape[2]:
+        if square:
             warnings.append("Only rows are protected: nodes that are also columns show in the other rows.")
         released = np.stack([ml.privatize_nodes(A, epsilon, seed=rng) for A in stream])
     else:
-        if loops := not all(map(lacks_loops, stream)):
-            warnings.append("The release shows that there are self-loops, though not which; ε does not cover that.")
-        released = np.stack([flips.apply(A, directed=directed, loops=loops, seed=rng) for A in stream])
+        # A release shows which entries were jittered, so the options must say that, and never the edges.
+        needs = ["--directed"] * (not (symmetric or directed))
+        needs += ["--loops"] * bool(not loops and stream.diagonal(axis1=1, axis2=2).any())
+        if square and needs:
+            raise InputError(
+                f"{file} has one-way edges or self-loops, and a release may not show whether it has any; give "
+                f"{' and '.join(needs)}, as for every network that could have them."
+            )
+        released = np.stack([flips.apply(A, directed=directed or not square, loops=loops, seed=rng) for A in stream])
         result |= {"add": flips.add, "drop": flips.drop}
     epsilon = epsilon or flips.epsilon
     if math.isinf(epsilon):
