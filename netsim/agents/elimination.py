@@ -2,7 +2,7 @@
 
 A weight Θ is held as m × 2^n. Only differences of n are ever raised to, so a σ² of 10⁶ is as exact as one of 1, and an
 absent neighbour is simply one of huge n. `system` has the rows of [𝒟_k | b_k], and column c has its m and n in
-`spreads[slots[c]]`.
+`spreads[slots[c]]`. Row q, and those above it, need only the first `ends[q]` columns of 𝒟_k.
 """
 
 import numpy as np
@@ -33,7 +33,9 @@ def two_to(n: Values) -> Values:
 
 
 @kernel
-def reduce(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, sizes: Array, width: int) -> None:
+def reduce(
+    r: Block, system: Array, spreads: Array, slots: Array, ends: Array, tops: Array, sizes: Array, width: int
+) -> None:
     """Bring [𝒟_k | b_k] to an echelon form E, and note in `tops` about the greatest log₂(E²Θ) of each row.
 
     Each pivot is its row's largest entry once weighted. The elimination itself is unweighted, so that what should
@@ -41,35 +43,38 @@ def reduce(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, s
     """
     rows, columns = unsigned(len(system)), unsigned(len(slots))
     for q in range(rows):
-        best = filled(r, -np.inf)
-        for c in range(columns):
+        best, end = filled(r, -np.inf), unsigned(ends[q])
+        for c in range(end):
             entry = system[q, c][r]
             size = where(entry != 0.0, fma(rough_log2(entry), 2.0, spreads[slots[c], N][r]), -np.inf)
             best, sizes[c][r] = maximum(size, best), size
         tops[q][r] = rounded(best - 2046.0)
         for p in range(q + unsigned(1), rows):
             pivot = below = filled(r, 0.0)
-            for c in range(columns):
+            for c in range(end):
                 is_pivot = sizes[c][r] == best
                 pivot, below = where(is_pivot, system[q, c][r], pivot), where(is_pivot, system[p, c][r], below)
             factor = where(pivot == 0.0, 0.0, -below / pivot)
-            for c in range(width):
+            for n in range(end + width - columns):
+                c = n if n < end else n - end + columns
                 before = system[p, c][r]
                 left = fma(factor, system[q, c][r], before)
                 system[p, c][r] = where(abs(left) > abs(1e-11 * before), left, 0.0)
 
 
 @kernel
-def solve(r: Block, system: Array, spreads: Array, slots: Array, tops: Array, work: Array, units: int) -> None:
+def solve(
+    r: Block, system: Array, spreads: Array, slots: Array, ends: Array, tops: Array, work: Array, units: int
+) -> None:
     """Put in work[0] the own columns of (EΘEᵀ)⁻¹EΘ. Each row of EΘ is divided by 2^top, which cancels."""
     rows, weighted, gram = unsigned(len(system)), work[0], work[1]
     for q in range(rows):
         top = tops[q][r]
-        for c in range(unsigned(len(slots))):
+        for c in range(unsigned(ends[q])):
             weighted[q, c][r] = system[q, c][r] * spreads[slots[c], M][r] * two_to(spreads[slots[c], N][r] - top)
         for p in range(rows):
             total = filled(r, 0.0)
-            for c in range(unsigned(len(slots))):
+            for c in range(unsigned(ends[min(p, q)])):
                 total = fma(weighted[q, c][r], system[p, c][r], total)
             gram[q, p][r] = total
     for q in range(rows):

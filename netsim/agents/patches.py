@@ -18,7 +18,7 @@ _DENSE_WORK = 1e9  # rows² × columns of one agent's dense system
 NO_PROJECTION = Projection(
     FIXED, 1.0, 1.0, 1, 1, np.zeros(0), table(PATCH, 0), np.zeros(0, np.uint32), table(TERM, 0), np.zeros((0, 1)),
     np.zeros(0), np.zeros(0), np.zeros((0, 2, 1)), np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((0, 0, 0, 1)),
-    np.zeros(0, np.int64),
+    np.zeros(0, np.int64), np.zeros(0, np.int64),
 )  # fmt: skip
 
 
@@ -120,6 +120,7 @@ def build_projection(model: Model, constraints: Constraints, weights: int, relax
         biases=np.zeros((model.starts[-1], 0)),
         work=np.zeros((3, height + 1, max(height, width), 0)),
         sources=np.zeros(np.diff(first_term[first_unit]).max(), np.int64),
+        ends=np.zeros(height, np.int64),
     )
 
 
@@ -146,6 +147,7 @@ def own_part(projection: Projection, k: int) -> Projection:
         biases=np.zeros((units * copies, 0)),
         work=np.zeros((3, rows + 1, max(rows, width), 0)),
         sources=np.zeros(len(terms), np.int64),
+        ends=np.zeros(rows, np.int64),
     )
 
 
@@ -159,6 +161,7 @@ def with_room(projection: Projection, runs: int) -> Projection:
         patches=copied(projection.patches),
         powers=aligned(len(projection.floors)),
         sources=projection.sources.copy(),
+        ends=projection.ends.copy(),
         **fresh,
     )
     return roomy._replace(weigher=address_of(weigh, pin(roomy), 0))
@@ -212,7 +215,11 @@ def _dense_patch(model: Model, constraints: Constraints, k: int, weights: int) -
             parts
         ) ** 0.5
     triangle, order = linalg.qr(system[:, : len(columns)].T, mode="r", pivoting=True)
-    return columns, system[np.sort(order[: (abs(triangle.diagonal()) > 1e-9).sum()])]
+    system = system[np.sort(order[: (abs(triangle.diagonal()) > 1e-9).sum()])]
+    # The others' units go in the order in which rows first need them, so that early rows are short.
+    needed = np.where(constraints.owners[columns] == k, -1, (system[:, : len(columns)] != 0).argmax(axis=0))
+    system[:, : len(columns)] = system[:, (order := np.argsort(needed, kind="stable"))]
+    return columns[order], system
 
 
 def _orthonormal(system: Array, columns: int) -> Iterator[Array]:

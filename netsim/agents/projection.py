@@ -56,6 +56,7 @@ class Projection(NamedTuple):
     biases: Array  # (coordinates, runs)
     work: Array  # (3, rows + 1, columns + copies, runs)
     sources: Array  # the address of each term of the agent that is projecting
+    ends: Array  # how many columns each row of its system needs
     weigher: int = 0  # the address of `weigh`
 
 
@@ -209,15 +210,18 @@ def _weigh_dense(r: Block, projection: Projection, patch: Record) -> None:
     columns = projection.first_term[patch.unit + unsigned(1)] - first
     system, multipliers, width = projection.work[0, :rows], projection.work[1], columns + copies
     spreads, slots = projection.spreads, projection.terms["slot"][first : first + columns]
+    ends, end = projection.ends, units
     for q in range(rows):
         for c in range(width):
-            system[q, c][r] = projection.matrices[patch.first + q * width + c]
+            system[q, c][r] = value = projection.matrices[patch.first + q * width + c]
+            end = where((value != 0) & (end <= c) & (c < columns), c + unsigned(1), end)
+        ends[q] = end
     spreads[0, M][r], spreads[0, N][r] = 1.0, 0.0
     if projection.weights == FIXED:
         elimination.separately(r, system, spreads, slots, multipliers, units)
     else:
-        elimination.reduce(r, system, spreads, slots, projection.work[0, rows], multipliers[0], width)
-        elimination.solve(r, system, spreads, slots, projection.work[0, rows], projection.work[1:], units)
+        elimination.reduce(r, system, spreads, slots, ends, projection.work[0, rows], multipliers[0], width)
+        elimination.solve(r, system, spreads, slots, ends, projection.work[0, rows], projection.work[1:], units)
     # The correction of own unit i is −Σ_q multiplier[q, i] × (the residual of row q).
     for i in range(units):
         gains, biases = projection.gains[first + i * columns :], projection.biases[(patch.unit + i) * copies :]

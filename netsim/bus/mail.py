@@ -14,10 +14,11 @@ from netsim.bus.state import ARRIVAL, LISTED, MISSING, NOTHING, POWER, RESERVED,
 from netsim.bus.time import NEVER
 from netsim.core import draws
 from netsim.core.kernel import Array, Record, aligned, count, entry, kernel, outer_kernel, signed
-from netsim.core.pinning import start_of
+from netsim.core.pinning import fetch, start_of
 from netsim.core.vectors import where
 
 ALL, NOBODY = -1, -2  # in place of a link
+_CACHED_LINKS = 8000  # with more, a sweep asks early for the flights that it will need
 
 
 @kernel
@@ -253,7 +254,11 @@ def gather(bus: Bus, inbox: Inbox, k: int, now: int) -> int:
 @outer_kernel
 def sweep(bus: Bus, now: int) -> None:
     """Make spare every flight and slot that is older than what its link's receiver holds."""
-    for e in range(len(bus.links)):
+    last = len(bus.links) - 1
+    for e in range(last + 1):
+        if last > _CACHED_LINKS:
+            fetch(bus.flights, bus.links[min(e + 32, last)].newest)
+            fetch(bus.flights, bus.flights[bus.links[min(e + 16, last)].newest].older)
         held = collect(bus, e, now)
         if not bus.settings.partial:  # where a message that was overtaken may still be news in some runs
             held.older = NOTHING

@@ -21,9 +21,18 @@ SENDS, ARRIVAL, POWER = -3, -2, -1
 
 # Indices are unsigned throughout, which spares compiled code the test for counting from the end.
 # A period is `whole` + `fraction` units. The links into the agent are `first` to `end`.
-# `numbers` counts those in all its messages.
+# `numbers` counts those in all its messages. `line` fills up a cache line.
 CLOCK = layout(
-    first="u4", end="u4", sendings="i4", crashed="?", time="i8", whole="i8", fraction="f8", ticks="i8", numbers="i8"
+    first="u4",
+    end="u4",
+    sendings="i4",
+    crashed="?",
+    time="i8",
+    whole="i8",
+    fraction="f8",
+    ticks="i8",
+    numbers="i8",
+    line="8u1",
 )
 
 # `newest` starts the link's list of flights. `held` is the slot that its last message will arrive in, where arrivals

@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, intrinsic, lower_getattr_generic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
@@ -172,6 +172,24 @@ def array_at(context: Any, address: Any, shape: Any, dtype: Any) -> Any:
         return _array(context, builder, kind, first, _unpacked(context, builder, shape, values[1]))
 
     return kind(types.int64, shape, dtype), generate
+
+
+@intrinsic
+def fetch(context: Any, array: Any, row: Any) -> Any:
+    """Ask for the memory at the start of a row, ahead of its use."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0])
+        offset = builder.mul(arguments[1], builder.extract_value(data.strides, 0))
+        hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        address = cgutils.pointer_add(builder, data.data, offset, cgutils.voidptr_t)
+        reading_into_all_caches = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0"),
+            [address, *reading_into_all_caches],
+        )
+
+    return types.void(array, types.int64), generate
 
 
 def _unpacked(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
