@@ -80,7 +80,7 @@ def project(projection: Projection, inbox: Inbox, k: int, psi: int, out: int, ot
     if changed:
         call(projection.weigher, (projection, k))
     _locate(projection, inbox, patch, psi, others)
-    _combine(inbox.lanes, projection, patch, out)
+    _combine(inbox.lanes, projection, patch, out, k % 2 == 1)
     return 0
 
 
@@ -122,7 +122,7 @@ def _locate(projection: Projection, inbox: Inbox, patch: Record, psi: int, other
 
 
 @kernel
-def _combine(lanes: int | None, projection: Projection, patch: Record, out: int) -> None:
+def _combine(lanes: int | None, projection: Projection, patch: Record, out: int, backwards: bool) -> None:
     """Apply the gains that all runs share."""
     copies, first = unsigned(projection.copies), unsigned(0)
     for i in range(unsigned(patch.units)):
@@ -138,7 +138,8 @@ def _combine(lanes: int | None, projection: Projection, patch: Record, out: int)
                     if c + n < copies:
                         w[i, c + n] = room[n]
         else:
-            for c in range(copies):
+            for n in range(copies):  # every other agent goes backwards, and finds its neighbour's last rows in cache
+                c = copies - unsigned(1) - n if backwards else n
                 across(_combine_copy, lanes, first, projection, patch, i, c, lanes, out)
 
 

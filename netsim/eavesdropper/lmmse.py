@@ -42,8 +42,9 @@ def errors(plan: AttackPlan, sums: list[Array], scales: Array, apart: bool) -> l
         variances = scales[when, None] * plan.listeners[one.listener].variances[one.places]
         new = _fit(padded, len(sums), apart, firsts[when], places, len(one.features) + 1, bounds, variances, unwanted)
         own, index = found[one.listener].transpose(1, 3, 0, 2), (when[:, None], one.places)
-        no_worse = own[index][:, :, :1] <= (1 + 1e-5) * new[:, :, :1]  # rounding must break no tie
-        own[index] = np.where(no_worse, own[index], new) if one.listener in fitted else new
+        if one.listener in fitted:  # rounding must break no tie
+            new = np.where(own[index][:, :, :1] <= (1 + 1e-5) * new[:, :, :1], own[index], new)
+        own[index] = new
         fitted.add(one.listener)
     return [Errors(*result) for result in found]
 
