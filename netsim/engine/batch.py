@@ -20,6 +20,7 @@ from netsim.engine.tally import Divergence, Tally
 from netsim.model.drift import drift_rows
 
 _LANES = 256  # runs side by side: fewer pay more for each event, and more fall out of the processor's cache
+_TINY = 32  # coordinates of a network, of which twice as many runs stay there
 _MEMORY_BYTES = 200e6  # that they must fit in
 _IDLE_BYTES = 20e6
 _WORK = 4e7  # of a batch, in agent-steps of runs side by side: about a fifth of a second
@@ -57,7 +58,7 @@ def _state_rows(plan: Plan) -> int:
 def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
     """Cut runs into batches. The cuts depend on neither the workers nor the attacks, and so rounding does not."""
     model, size = plan.model, bytes_per_run(plan)
-    lanes = 1024 if engine == "simpy" else min(_LANES, -(-len(runs) // 2))
+    lanes = 1024 if engine == "simpy" else min(_LANES * (1 + (model.starts[-1] <= _TINY)), -(-len(runs) // 2))
     plotted = max(64, _POINTS // len(plan.timing.records))  # runs whose curves a batch may hold
     lanes = int(max(1, min(lanes, _MEMORY_BYTES // size, np.inf if engine == "simpy" else plotted)))
     runs = runs[np.lexsort((plan.schedule_of(runs), plan.group_of(runs)))]
