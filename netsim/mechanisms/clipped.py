@@ -52,7 +52,7 @@ class Clipped(Mechanism):
     needs = "records"
     neighbours = (
         "Neighbouring records differ in one training row of one agent. The numbers of rows count as public, and so "
-        "does what was fitted before the run: the scaling, the outliers, the step size and the pooling."
+        "does what was fitted before the run: the scaling, and the prior that sizes any other noise or rounding."
     )
 
     def __init__(self, model: Any, experiment: Experiment) -> None:

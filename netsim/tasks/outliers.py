@@ -13,12 +13,12 @@ _KEEP = 'task.outliers = "keep"'
 
 
 def screen(
-    rows: Array, owners: Array, training: Array, names: list[str], place: Callable[[int], str]
+    rows: Array, owners: Array, training: Array, names: list[str], place: Callable[[int], str], private: bool
 ) -> tuple[Array, list[str]]:
     """Mark the rows to leave out, and say why. A mark of a gap that was not declared is an error.
 
     `rows` has a column for each of `names`. `owners` has each row's agent, `training` marks those that are not held
-    out, and `place` says where a row stands in its file.
+    out, and `place` says where a row stands in its file. If the rows are `private`, one to leave out is an error too.
     """
     dropped, notes = np.zeros(len(rows), bool), []
     few = max(1, min(3, len(rows) // 10), len(rows) // 100)
@@ -39,6 +39,11 @@ def screen(
             notes.append(
                 f"Kept {far.sum():,} rows whose {name} is far from all the rest, too many for outliers: {found}. They "
                 "set the scale for every agent. If they mark gaps, add them to task.missing."
+            )
+        elif private:
+            raise InputError(
+                f"task.files: {name} is far from all the rest: {found}. Leaving rows out for their values would tell "
+                f"of them, outside epsilon. If they mark gaps, add them to task.missing; or else set {_KEEP}."
             )
         else:
             dropped |= far

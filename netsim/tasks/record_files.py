@@ -79,7 +79,7 @@ def split(records: "Records", name: str, holdout: float) -> tuple[Array, Array]:
 
 
 def without_outliers(
-    parts: list[tuple[Array, Array]], records: "Records", ids: list[str], names: list[str]
+    parts: list[tuple[Array, Array]], records: "Records", ids: list[str], names: list[str], private: bool
 ) -> tuple[list[tuple[Array, Array]], list[str]]:
     """Return each agent's rows for training and for testing without the outliers, and notes that name those."""
     blocks = [block for part in parts for block in part]
@@ -89,7 +89,7 @@ def without_outliers(
     def place(row: int) -> str:
         return f"{records.paths[places[row, 0]].name}, line {places[row, 1]} (agent {ids[owners[row]]})"
 
-    dropped, notes = screen(np.concatenate(blocks), owners, held == 0, names, place)
+    dropped, notes = screen(np.concatenate(blocks), owners, held == 0, names, place, private)
     kept = [block[~out] for block, out in zip(blocks, np.split(dropped, np.cumsum(lengths)[:-1]), strict=True)]
     if empty := [ids[n // 2] for n, block in enumerate(kept) if not len(block)]:
         raise InputError(

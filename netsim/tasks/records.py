@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _STEP, _TIME_CONSTANTS, _MOST_TICKS = 0.002, 20, 100_000
 _LOGISTIC_STEP, _MOST_CURVATURE = 0.02, 0.25  # the logistic loss is flatter than the squared one
 _STARTS = 32  # what an agent has learnt depends on the rows that it read last, so runs start at different ones
+_PUBLIC_POOLING = 0.5
 _TWIN = (
     "Records have no true task, so leakage is measured on a synthetic twin: the real features, with tasks drawn from "
     "a prior fitted to the agents' own fits."
@@ -68,12 +69,13 @@ class Measurements(Kind):
     """Marks of a gap, beside an empty cell and NA."""
     outliers: Literal["skip", "keep"] = "skip"
     """`skip` names and leaves out the few rows with a value far from all the rest, and stops at an undeclared mark of a
-    gap such as −9999. `keep` takes every number as it is."""
+    gap such as −9999. With an `epsilon` it stops at those rows too. `keep` takes every number as it is."""
     holdout: Annotated[Share, Field(gt=0, lt=1)] = 0.2
     """Share of each agent's complete rows, the last ones, that are kept for testing."""
     pooling: Share | None = None
     """About how far an agent moves from its own fit towards its neighbours': 0 is alone, and 1 is one task for all.
-    Default: the share of the differences between linked agents' fits that chance explains, up to 0.9."""
+    Default: the share of the differences between linked agents' fits that chance explains, up to 0.9; with an
+    `epsilon`, 0.5."""
     neighbours: Annotated[StrictInt, Field(ge=1), WHOLE] | None = None
     """Without a [network]: how many others each agent is linked to, rounded up to an even number. Default: all among
     up to 12 agents, and else 6."""
@@ -81,7 +83,7 @@ class Measurements(Kind):
     """Whether agents read their training rows in a seeded random order, or in that of the files."""
     step_size: PerAgent[Positive] | None = None
     """μ of the gradient step on the scaled columns. Default: 0.002 (logistic: 0.02), or less if a row would make
-    that overshoot."""
+    that overshoot. With an `epsilon`, such a row stops the run."""
 
     def build(self, scenario: Scenario) -> Model:
         labelled = self.model == "logistic"
@@ -91,15 +93,19 @@ class Measurements(Kind):
         records = read_files(scenario, self, self.target, self.features, 2, labelled and self.threshold is None)
         network = matched(given_network(scenario), records, self.neighbours)
         parts, screened = [split(records, name, self.holdout) for name in network.ids], list[str]()
+        # Under ε the rows may stop a run, but not choose how it goes. All experiments share that, to stay paired.
+        private = any(experiment.epsilon for experiment in scenario.experiment)
         if self.outliers == "skip":
-            parts, screened = without_outliers(parts, records, network.ids, [*self.features, self.target])
+            names = [*self.features, self.target]
+            parts, screened = without_outliers(parts, records, network.ids, names, private)
         target = self._label(parts, records) if labelled else self.target
         scaling = fit_scaling([training for training, _ in parts], self.features, labelled)
         tables, held_out = ([scaling.apply(own, k) for k, own in enumerate(part)] for part in zip(*parts, strict=True))
         fitted = (fit_labels if labelled else fit_numbers)(tables)
         fits, levels = scaling.levelled(fitted.fits)
         size, counts = fits.shape[1], np.array([len(own) for own in tables])
-        pooling = chance_share(fits, fitted.linearised, network.pairs) if self.pooling is None else self.pooling
+        if (pooling := self.pooling) is None:
+            pooling = _PUBLIC_POOLING if private else chance_share(fits, fitted.linearised, network.pairs)
         rows = fitted.rows
         if self.shuffle:  # in the order of time an agent would end up fitted to its latest rows, not to all of them
             rows = list(map(draws.generator(scenario.seed, draws.DATA).permutation, rows))
@@ -107,12 +113,17 @@ class Measurements(Kind):
         usual, bend = (_LOGISTIC_STEP, _MOST_CURVATURE) if labelled else (_STEP, 1.0)
         # With μ‖u‖² × the loss's curvature ≤ 1 in every row, no step can overshoot.
         safe = min(usual, 1 / bend / max((own[:, :size] ** 2).sum(axis=1).max() for own in rows))
+        if private and safe < usual and self.step_size is None:
+            raise InputError(
+                f"a row would make the default step of {usual:g} overshoot, and with an epsilon the rows may not "
+                f"choose another; set task.step_size, for example to {usual / 10:g}."
+            )
         steps = network.numbers(self.step_size or safe, "task.step_size")
         each = zip(rows, fits, fitted.noises / fitted.curvature**0.5, bend * steps, strict=True)
         gains = np.array([gain_for(own[:, :size], *others) for own, *others in each])
         ticks = max(_TIME_CONSTANTS * usual / _STEP / steps.min(), counts.max())
         # An agent comes to rest where its data's pull, μ × curvature × (fit − w), meets its neighbours' pull.
-        pull = steps.mean() * fitted.curvature
+        pull = steps.mean() * (bend if private else fitted.curvature)
         model = (Classifiers if labelled else Regressions)(
             with_duration(scenario, min(1000 * math.ceil(round(ticks / 1000, 9)), _MOST_TICKS)),
             network,

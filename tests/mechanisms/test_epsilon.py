@@ -10,6 +10,7 @@ import netsim
 from netsim.mechanisms import clipped, masking
 from netsim.mechanisms.audit import gaussian_test
 from netsim.mechanisms.gaussian import mu_of
+from netsim.model.base import build_model
 from netsim.ui.examples import bundled
 
 ROWS = "id,x,y\n" + "".join(f"{k},{x},{y}\n" for k in "ab" for x, y in [(0, 1), (1, 3), (2, 4), (3, 8), (4, 9)])
@@ -89,6 +90,34 @@ def test_a_row_is_hidden_in_all_its_uses_unless_the_noise_is_halved(factor, reco
     assert (high - low) / ends[0].std() == pytest.approx(factor * mu_of(2.0, 1e-5), abs=0.025)
     assert (excess(gaussian_test(*((own - low) / (high - low) for own in ends), 2.0, 1e-5)) > 3) == (factor == 2)
     assert (excess(plan.protocol.mechanism.inner.figures()) > 3) == (factor == 2)
+
+
+def many_rows(tmp_path, slope=1.0, first=None, **keys):
+    """Two agents' rows, where b's slope and the very first x are as given, with an experiment that claims an ε."""
+    x, noise = np.random.default_rng(0).normal(size=(2, 2, 500))
+    y, x[0, 0] = x * [[1], [slope]] + noise, first or x[0, 0]
+    lines = [f"{name},{a},{b}\n" for name, *own in zip("ab", x, y, strict=True) for a, b in zip(*own, strict=True)]
+    (tmp_path / "many.csv").write_text("id,x,y\n" + "".join(lines), encoding="utf-8")
+    task = {"kind": "data", "files": str(tmp_path / "many.csv"), "agent_column": "id", "target": "y", "features": "x"}
+    return netsim.Scenario(task=task | keys, experiment=[{"name": "open"}, {"epsilon": 1.0}])
+
+
+@pytest.mark.parametrize(
+    ("keys", "step", "bend"), [({}, 0.002, 1), ({"model": "logistic", "threshold": 0}, 0.02, 0.25)]
+)
+def test_the_rows_choose_no_setting(tmp_path, keys, step, bend):
+    for slope in 1.0, -3.0:
+        model = build_model(many_rows(tmp_path, slope, **keys))
+        assert (model.pooling, model.coupling, *model.data.sources["step"]) == (0.5, step * bend, step, step)
+
+
+def test_a_row_that_would_choose_a_setting_stops_the_run(tmp_path):
+    with pytest.raises(netsim.InputError, match=r'line 2 .* task.outliers = "keep"'):
+        build_model(many_rows(tmp_path, first=1e4))
+    with pytest.raises(netsim.InputError, match=r"set task\.step_size"):
+        build_model(many_rows(tmp_path, first=1e4, outliers="keep"))
+    model = build_model(many_rows(tmp_path, first=1e4, outliers="keep", step_size=2e-4))
+    assert model.data.sources["rows"].tolist() == [400, 400]
 
 
 def test_a_quick_clock_does_not_overspend(records):
