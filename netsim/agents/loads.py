@@ -52,7 +52,7 @@ def load_notes(protocol: Protocol, timing: Timing) -> list[str]:
     elif timing.together and not protocol.reacts and not timing.settings.wait and times.max() < timing.strides[0] / 2:
         notes.append(
             f"A message takes up to {timing.base.time(int(times.max()) + 1):.3g} to send and clock.wait is 0, so "
-            "agents use each one a tick late. Set a longer clock.wait to use it in its own round."
+            "agents use each one a tick late. Remove clock.wait to use it in its own round."
         )
     if contended(protocol, timing):
         notes.append("Agents that keep silent in some runs leave other queues there, so each run goes alone: slower.")

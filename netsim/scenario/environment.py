@@ -101,8 +101,9 @@ class Clock(Section):
     """Time between ticks."""
     jitter: NonNegative = 0.0
     """Each periodic tick comes early or late by up to this time, uniformly. At most half the period."""
-    wait: NonNegative = 0.0
-    """Time from an agent's tick to its projection. Ticks inside the wait are skipped."""
+    wait: NonNegative | None = None
+    """Time from an agent's tick to its projection. Ticks inside the wait are skipped. Default: 0, or 0.99 periods if
+    a link has a bitrate and all agents tick together."""
     timeout: NonNegative | None = None
     """A neighbour that has been silent for longer is absent. Default: 10 of the slowest periods, and at least one
     more than the wait."""

@@ -136,10 +136,10 @@ class Scenario(Section):
         limits.refuse_above(
             limits.RECORDS, self.duration / (self.record_every or math.inf), "recorded times", "Raise record_every"
         )
-        if shortest + self.clock.wait > self.duration:
+        if shortest + self.wait > self.duration:
             raise InputError(
                 f"duration is {self.duration:g}, which ends before any agent has learnt anything; expected at least "
-                f"clock.period + clock.wait, {shortest + self.clock.wait:g}"
+                f"clock.period + clock.wait, {shortest + self.wait:g}"
             )
         if self.steady_from is not None and self.steady_from > self.duration:
             raise InputError(f"steady_from is {self.steady_from:g}; expected at most the duration, {self.duration:g}")
@@ -148,6 +148,18 @@ class Scenario(Section):
     def duration_is_open(self) -> bool:
         """Whether the duration is left to the task, whose model then holds a scenario with the right one."""
         return self.task.sets_duration and "duration" not in self.model_fields_set
+
+    @property
+    def wait(self) -> float:
+        """The time from a tick to its projection. Where sending takes time, rounds leave nearly a period for it.
+
+        That does not depend on the length of a message, so all experiments have the same timing.
+        """
+        clock = self.clock
+        if clock.wait is not None:
+            return clock.wait
+        together = clock.kind == "periodic" and not clock.jitter and len(set(clock.periods)) == 1
+        return 0.99 * clock.periods[0] if together and self.link.has_bitrate else 0.0
 
     @property
     def prices(self) -> Energy | None:

@@ -95,7 +95,7 @@ def _ladders(point: Point, unstable: list[str]) -> Iterator[list[Changes]]:
     load = float((steps * traces).max())
     smaller = [stepped(2 / max(load, 4) / 2**n) for n in range(6)]
     larger = [stepped(2**n) for n in range(1, 16) if 2**n * load < 2]
-    waits = [{"clock.wait": delay}] if delay > model.scenario.clock.wait and timing.together else []
+    waits = [{"clock.wait": delay}] if delay > model.scenario.wait and timing.together else []
     softer = [relaxed(min(1 / (1 + lag), 0.5) / 2**n) for n in range(8)] if cooperating else []
     softer, larger = (softer[::2], larger[1::2]) if timing.random else (softer, larger)  # each trial is then dear
     yield from (smaller, waits, softer) if load > 0.5 else (waits, softer, larger, smaller)

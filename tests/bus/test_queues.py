@@ -100,7 +100,20 @@ def test_both_engines_agree_with_queues(seed):
 
 def test_a_link_that_keeps_up_is_a_delay():
     delayed = figures(pair(8, link={"delay": 1.25}))
-    xr.testing.assert_equal(figures(pair(8, link={"delay": 1, "bitrate": 256})).msd, delayed.msd)
+    xr.testing.assert_equal(figures(pair(8, link={"delay": 1, "bitrate": 256}, clock={"wait": 0})).msd, delayed.msd)
+
+
+@pytest.mark.parametrize(("period", "bitrate"), [(1.0, 250_000), (0.1, 700)])
+def test_by_default_a_message_that_takes_time_is_used_in_its_own_round(period, bitrate):
+    """A round ends after its tick, so its result is recorded at the next."""
+    keys = {"duration": 20 * period, "clock": {"period": period}, "record_every": period}
+    instant, timed = (figures(pair(8, link=link, **keys)).msd.to_numpy() for link in ({}, {"bitrate": bitrate}))
+    np.testing.assert_allclose(timed[1:], instant[:-1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("clock", [{"kind": "poisson"}, {"jitter": 0.1}, {"period": [1, 2]}, {"wait": 0}])
+def test_agents_wait_by_default_only_if_they_have_rounds(clock):
+    assert pair(link={"bitrate": 1000}, clock=clock).wait == 0
 
 
 def test_a_backlog_that_would_fill_the_memory_is_refused():
