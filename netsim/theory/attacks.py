@@ -54,8 +54,9 @@ class Attacks:
 
     def errors(self, recursion: Recursion, moments: Moments, t: int) -> Array:
         """Return the errors by target, listener after listener. Without beliefs, all listeners count as new."""
-        places = recursion.places[recursion.wanted[t, : self._bounds[-1]]]
-        left = kernels.remaining(*moments, self.beliefs % len(moments.loadings), places, self._bounds)
+        wanted = recursion.wanted[t, : self._bounds[-1]]
+        places, sizes = recursion.places[wanted], recursion.sizes[wanted]
+        left = kernels.remaining(*moments, self.beliefs % len(moments.loadings), places, sizes, self._bounds)
         return np.add.reduceat(left.clip(0), self._firsts)
 
     def by_listener(self, errors: Array) -> dict[Listener, Array]:

@@ -11,6 +11,9 @@ _TILE, _DENSE = 64, 300  # rows that are worked on together, and up to which pro
 # The shares of what is heard that count as noise. They lie above rounding, so that what is known already, or heard
 # twice, needs no pseudo-inverse.
 _NOISE_RIDGE, _SOURCE_RIDGE = 1e-13, 1e-20
+# A difference that dies away, such as a tracked gradient, keeps the rounding of its terms. News below the first share
+# of their size is just that. Below the second it is blurred, and is passed over if the ridge would hide much of it.
+_CANCELLED, _BLURRED, _RIDGES = 1e-15, 1e-13, 1e4
 # Rounding makes N indefinite, which shows once the noise has died away. So much more on its diagonal outweighs that.
 ROUNDING = 1e-14
 
@@ -44,7 +47,7 @@ def _substitute(program: Any, b: int, n: int) -> tuple[Array, Array, Array, Arra
 
     The first n + noises rows are the identity. Afterwards `places` has the row of each of the block's variables.
     """
-    kinds, starts, columns, values, order, firsts, _, _, _, _, _, places = program
+    kinds, starts, columns, values, order, firsts, _, _, _, _, _, places, _ = program
     own = order[firsts[b] : firsts[b + 1]]
     noises = own[kinds[own] != _DEFINED]
     size = n + len(noises)
@@ -203,6 +206,29 @@ def _matrix(block: Any, rows: Array, n: int) -> tuple[Array, Array]:
 
 
 @compiled
+def _note_sizes(block: Any, rows: Array, L: Array, before: Array, now: Array, sizes: Array) -> None:
+    """Note for each new variable the deviation of the terms whose rounding its loadings have.
+
+    Those are its own terms, or theirs in turn. The latter are averaged, so that no size grows from block to block.
+    """
+    ends, at, by, n = block[:4]
+    deviations = np.empty(n)
+    for i in range(n):
+        deviations[i] = np.sqrt(_dot(L[i, 1:], L[i, 1:]))
+    for i, row in enumerate(rows):
+        own, earlier, weight = 0.0, 0.0, 0.0
+        for f in range(ends[row], ends[row + 1]):
+            if not len(before):  # the start, whose noises become sources
+                own += abs(by[f]) * (at[f] >= n)
+            elif at[f] < n and sizes[before[at[f]]] > 0:
+                own += abs(by[f]) * deviations[at[f]]
+                earlier += abs(by[f]) * sizes[before[at[f]]]
+                weight += abs(by[f])
+        if row >= n:
+            sizes[now[i]] = max(own, earlier / max(weight, 1.0))
+
+
+@compiled
 def _move_loadings(block: Any, rows: Array, L: Array, out: Array) -> None:
     """Fill in each belief's loadings after a block. Rows of many terms take one dense product."""
     ends, n = block[0], L.shape[1]
@@ -249,7 +275,7 @@ def advance(
 
     White noise has the variance `white`, and each new variable's noise grows by the share `rounding`.
     """
-    kinds, _, _, _, _, _, alive, bounds, listeners, heard, hearings, places = program
+    kinds, _, _, _, _, _, alive, bounds, listeners, heard, hearings, places, sizes = program
     for b in range(first, end):
         n, now = L.shape[1], alive[bounds[2 * b] : bounds[2 * b + 2]]
         ends, at, by, noises, probes = _substitute(program, b, n)
@@ -266,6 +292,7 @@ def advance(
         rows, noisy, count = places[now], bounds[2 * b + 1] - bounds[2 * b], len(L) if b else beliefs
         new_L = _reused(spare[0], (count, len(now), L.shape[2] + len(noises) * (b == 0)))
         new_N, spare = _reused(spare[1], (count, noisy, noisy)), (L, N)
+        _note_sizes(block, rows, L[0], alive[bounds[2 * max(b - 1, 0)] : bounds[2 * b]], now, sizes)
         _move_loadings(block, rows, L, new_L)
         _move_noise(block, rows[:noisy], N, new_N)
         for i in range(noisy):
@@ -275,9 +302,8 @@ def advance(
         L, N, places[now] = new_L, new_N, np.arange(len(now))
         a, cross = np.empty(L.shape[2]), np.empty(noisy)
         for h in range(hearings[b], hearings[b + 1]):
-            _condition(
-                L[listeners[h]], N[listeners[h]], places[heard[h]], _ridge(L[0], N[0], places[heard[h]]), a, cross, 0
-            )
+            k, i = listeners[h], places[heard[h]]
+            _condition(L[k], N[k], i, _ridge(L[0], N[0], i), sizes[heard[h]], a, cross, 0)
     return L, N, spare[0], spare[1]
 
 
@@ -294,11 +320,13 @@ def _ridge(L: Array, N: Array, i: int) -> float:
 
 
 @compiled_step
-def _condition(L: Array, N: Array, i: int, ridge: float, a: Array, cross: Array, first: int) -> None:
+def _condition(L: Array, N: Array, i: int, ridge: float, size: float, a: Array, cross: Array, first: int) -> None:
     """Condition the variables from `first` on upon variable i: the noise, and then the sources, by Potter's update."""
-    if not ridge > 0:
+    noise, floor = max(N[i, i], 0.0) if i < len(N) else 0.0, (_CANCELLED * size) ** 2
+    least = max(floor, min((_BLURRED * size) ** 2, _RIDGES * ridge))
+    if not ridge > 0 or noise + _dot(L[i, 1:], L[i, 1:]) < least:
         return
-    rest = ridge + (max(N[i, i], 0.0) if i < len(N) else 0.0)
+    rest = noise + max(ridge, floor)
     for j in range(len(a)):
         a[j] = L[i, j] if j else 0.0
     for j in range(len(N)):
@@ -312,7 +340,7 @@ def _condition(L: Array, N: Array, i: int, ridge: float, a: Array, cross: Array,
 
 
 @compiled
-def remaining(L: Array, N: Array, beliefs: Array, places: Array, bounds: Array) -> Array:
+def remaining(L: Array, N: Array, beliefs: Array, places: Array, sizes: Array, bounds: Array) -> Array:
     """Return the variances left. Listener n holds the places from bounds[2n], and wants those from bounds[2n + 1]."""
     left, a, cross = np.zeros(len(places)), np.empty(L.shape[2]), np.empty(len(places))
     for n, k in enumerate(beliefs):
@@ -323,7 +351,7 @@ def remaining(L: Array, N: Array, beliefs: Array, places: Array, bounds: Array) 
             for j in range(len(noise)):
                 noise[i, j] = N[k, own[i], own[j]] if max(own[i], own[j]) < N.shape[1] else 0.0
         for i in range(held):
-            _condition(loadings, noise, i, _ridge(L[0], N[0], own[i]), a, cross, i + 1)
+            _condition(loadings, noise, i, _ridge(L[0], N[0], own[i]), sizes[bounds[2 * n] + i], a, cross, i + 1)
         for i in range(held, len(own)):
             left[bounds[2 * n] + i] = _dot(loadings[i, 1:], loadings[i, 1:]) + (noise[i, i] if len(noise) else 0.0)
     return left

@@ -67,7 +67,8 @@ class Recursion:
         hearing, self.places = np.lexsort((heard[0], when)), np.zeros(tape.count, np.int64)
         listening = heard[0, hearing], told[hearing], offsets(np.bincount(when, minlength=self.count))
         terms, lifetimes = (kinds, starts, columns, self._values), (order, offsets(made), self._alive, self._bounds)
-        self._program = *terms, *lifetimes, *listening, self.places
+        self.sizes = np.zeros(tape.count)  # of the terms whose rounding each variable has
+        self._program = *terms, *lifetimes, *listening, self.places, self.sizes
         self._spare = (np.zeros((0, 0, 0)),) * 2
 
     def alive(self, block: int) -> Array:

@@ -64,8 +64,10 @@ class Windows:
             name: (np.searchsorted(alive[rows], self.recursion.same[variables]), *facts)
             for name, (variables, *facts) in self.recursion.tape.keeps.items()
         }
+        sizes = self.recursion.sizes[alive[rows]]
         del self.recursion
         self._begin(Tape(self.history, first, self._end(first), given, len(rows)), rows < moments.noise.shape[1])
+        self.recursion.sizes[: len(sizes)] = sizes
         rows = rows[self.recursion.alive(0)]
         noisy = rows[: self.recursion.noisy(0)]
         self.moments, self.block = Moments(moments.loadings[:, rows], moments.noise[:, noisy[:, None], noisy]), 0
