@@ -31,6 +31,7 @@ class Obfuscation(Mechanism):
     key = "obfuscation"
     needs = "value"
     shrinks: ClassVar[bool] = False  # whether agents who know the `prior` gain by shrinking towards it
+    strategy: ClassVar[str] = ""  # the paper's, if its closed forms hold. A subclass must say so again
 
     def __init__(self, model: Model, experiment: Experiment) -> None:
         super().__init__(model, experiment)
@@ -47,6 +48,7 @@ class Perturbing(Obfuscation):
     """Each agent's ω is N(0, σ²), independently."""
 
     shrinks = True
+    strategy = "perturbing"
 
     def masks(self, runs: Array) -> Array:
         return self.spread**0.5 * draws.normals(self.model.seed, draws.MASK, self.model.network.size, runs)
@@ -64,6 +66,7 @@ class Preserving(Perturbing):
     """The same ω less its mean, so that the average is kept."""
 
     shrinks = False
+    strategy = "preserving"
 
     def masks(self, runs: Array) -> Array:
         independent = super().masks(runs)

@@ -31,6 +31,7 @@ class Model:
     exposes: ClassVar[str] = ""  # with this, no verdict is better than "exposed"
     linear: ClassVar[bool] = True  # whether d = uᵀw° + v as `data` says, with a squared loss: proofs need that
     conserves_average: ClassVar[bool] = False  # whether the mean of the agents' states should stay as it starts
+    plain_average: ClassVar[bool] = False  # whether all want the mean of independent values of one variance
 
     scenario: Scenario
     network: Network

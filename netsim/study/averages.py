@@ -13,7 +13,6 @@ from netsim.bus.timing import Timing
 from netsim.core.kernel import Array
 from netsim.engine.plan import Plan
 from netsim.engine.schedule import play
-from netsim.tasks.average import Average
 from netsim.theory import obfuscation
 from netsim.theory.averaging import pairs, whole_steps
 from netsim.theory.curves import Costs, Curves
@@ -30,9 +29,9 @@ def closed_forms(plan: Plan, budget: float) -> tuple[Array | None, xr.Dataset]:
     For gossip, and for rounds too many to follow within the budget, return also the squared errors by (time, agent).
     """
     protocol, model, timing, task = plan.protocol, plan.model, plan.timing, plan.model.scenario.task
-    strategy, agents, variance = obfuscation.strategy_of(protocol.experiment), model.network.size, model.prior.traces[0]
+    strategy, agents, variance = obfuscation.strategy_of(protocol.mechanism), model.network.size, model.prior.traces[0]
     steps, errors = whole_steps(protocol, timing), None
-    if not isinstance(task, Average) or steps is None or strategy not in obfuscation.STRATEGIES:
+    if not model.plain_average or steps is None or strategy not in obfuscation.STRATEGIES:
         return None, xr.Dataset()
     noise = (protocol.experiment.variance or 0.0) / variance
     try:
@@ -53,7 +52,8 @@ def closed_forms(plan: Plan, budget: float) -> tuple[Array | None, xr.Dataset]:
         np.nan if square is None else float(np.linalg.eigvalsh(square)[-2].clip(0, 1)),
         float(lags[-1].mean()),
     )
-    wanted = task.target_error or float(obfuscation.learning_error(strategy, noise, lags[-1]).mean())
+    wanted = getattr(task, "target_error", None)
+    wanted = wanted or float(obfuscation.learning_error(strategy, noise, lags[-1]).mean())
     index = np.full(len(lags), obfuscation.privacy_index(strategy, noise, agents))
     figures = xr.Dataset(
         {

@@ -27,7 +27,7 @@ class Averaging(Model):
     neighbours_figure = "privacy_index"
     holds_task = True
     secret_names: ClassVar = {"task": "value", "sum": "value"}
-    conserves_average = True
+    conserves_average = plain_average = True
 
     @property
     def assumes(self) -> str:  # type: ignore[override]

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from netsim.agents.noise import Mechanism
 from netsim.core.kernel import Array
-from netsim.scenario.experiments import Experiment
 
 STRATEGIES = WITH_PRIOR, PERTURBING, PRESERVING = "perturbing_with_prior", "perturbing", "preserving"
 
 
-def strategy_of(experiment: Experiment) -> str:
-    """Return an experiment's strategy. One without obfuscation preserves the average, with σ² = 0."""
-    return WITH_PRIOR if experiment.prior else experiment.obfuscation or PRESERVING
+def strategy_of(mechanism: Mechanism) -> str:
+    """Return the `strategy` that a mechanism's own class declares, if any. Doing nothing preserves, with σ² = 0."""
+    own = PRESERVING if type(mechanism) is Mechanism else vars(type(mechanism)).get("strategy", "")
+    return WITH_PRIOR if own and mechanism.experiment.prior else own
 
 
 def learning_error(strategy: str, noise: float, lag: Array) -> Array:
