@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from netsim.agents.frame import FRAME
+from netsim.agents.frame import FRAME, START, STARTED
 from netsim.bus.timing import Timing
 from netsim.core import draws
+from netsim.core.kernel import Array
 from netsim.theory.curves import Costs, Curves
 from netsim.theory.history import History
 from netsim.theory.loop import Loop, margin
@@ -85,12 +86,25 @@ def growth(rules: Rules, timing: Timing, budget: float = _WORK) -> Growth:
     return found._replace(stable=False if rises else True if np.log(ratio) + periods * error < 0.05 else None)
 
 
+def _constants(rules: Rules, tape: Tape) -> list[Array]:
+    """Return the state that no step writes after the start, such as an agent's own mask. It is input, like a task."""
+    found = []
+    for group in np.unique(rules.groups).tolist():
+        early, late = set[Cell](), set[Cell]()
+        for (own, step), ways in rules.ways.items():
+            (early if step in (START, STARTED) else late).update(*(way.writes for way in ways if own == group))
+        rows = np.array([cell.row for cell in early - late if cell.base == "state"], int)
+        found.append(tape.read("state", np.flatnonzero(rules.groups == group)[:, None], rows, tape.end).ravel())
+    return found
+
+
 def _disturbed(rules: Rules, timing: Timing, number: int) -> list[float]:
     curves = Curves(rules, timing, [], number)
     (windows := curves.windows).reach(0)
     recursion, found = windows.recursion, []
     alive, written = recursion.alive(windows.block), recursion.tape.written
     fixed = [own[0] for base in ("truth", "mask", "goal") for own in written.get(base, ())]
+    fixed += _constants(rules, recursion.tape)
     probes = draws.generator(number, draws.SAMPLE).standard_normal((1, len(alive), _PROBES)) / _PROBES**0.5
     probes[:, np.isin(alive, recursion.same[np.concatenate([[ONE, ZERO], *fixed])])] = 0
     windows.moments = Moments(probes, np.zeros_like(windows.moments.noise))

@@ -61,6 +61,7 @@ class Way:
             Node("memory", (self.degree, 1, 1), data=Place("present")),
         ]
         self._outputs = [out for out in self.path.outputs if any(map(self.kind.is_kept, cells(*out[:2])))]
+        self.writes = {cell for place, shape, _ in self._outputs for cell in cells(place, shape)}
         self._nodes = self._needed([node for _, _, node in self._outputs])
         self._tests = self._needed([node for node, _ in self.path.conditions])
         read = (

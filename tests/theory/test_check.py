@@ -132,3 +132,12 @@ def test_the_command_prints_a_cure_or_only_json():
     assert "[b]x: stable with --set clock.wait=1.5" in CliRunner().invoke(app, arguments).stdout
     report = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
     assert (report["network"]["links"], report["experiments"]["[b]x"]["stable"]) == (48, False)
+
+
+def test_a_mask_that_agents_draw_themselves_is_no_disturbance():
+    network = {"generator": "grid_2d_graph", "arguments": {"m": 2, "n": 2}}
+    keys = {"network": network, "task": {"relation": "scaled"}, "link": {"delay": {"exponential": 0.5}}}
+    experiments = [{"name": "open"}, {"name": "masked", "privacy": 0.6, "noise": "own_mask"}]
+    found = netsim.check(netsim.Scenario(clock={"kind": "poisson"}, experiment=experiments, **keys))["experiments"]
+    assert found["masked"]["stable"] is True
+    assert found["masked"]["growth"]["factor"] == pytest.approx(found["open"]["growth"]["factor"], abs=2e-3)
