@@ -17,6 +17,8 @@ from netsim.core.registry import Registry
 from netsim.model.sensors import Reading
 
 if TYPE_CHECKING:
+    from netsim.agents.experiment import Protocol
+    from netsim.bus.timing import Timing
     from netsim.model.base import Model
     from netsim.scenario.experiments import Experiment
 
@@ -199,6 +201,10 @@ class Agent:
     def helpers(cls, model: "Model") -> dict[int, type["Agent"]]:
         """Return the agents, by number, that play another part than this class, such as a server."""
         return {}
+
+    @classmethod
+    def final_errors(cls, protocol: "Protocol", timing: "Timing") -> Array | None:
+        """Return each agent's mean squared error at the end, if `predict` is to use a formula. May raise NoTheory."""
 
     def _draw(self, law: int, shape: Any) -> Array:
         *rows, runs = np.atleast_1d(shape).tolist()

@@ -20,6 +20,10 @@ class RunError(RuntimeError):
     """A run could not go on, through no fault of its input: the disk is full, or the cluster has failed."""
 
 
+class NoTheory(Exception):
+    """Theory has no answer here. The message says why, as a clause."""
+
+
 @contextmanager
 def within(place: object) -> Iterator[None]:
     """Put `place`, a file or a key, in front of any InputError that does not start with it yet."""

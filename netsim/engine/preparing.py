@@ -6,7 +6,7 @@ import numpy as np
 
 from netsim.agents.experiment import Protocol, build_protocol
 from netsim.bus.timing import Timing
-from netsim.core.errors import InputError
+from netsim.core.errors import InputError, NoTheory
 from netsim.core.registry import is_built_in
 from netsim.engine.schedule import play
 from netsim.model.base import Model
@@ -14,7 +14,6 @@ from netsim.scenario.experiments import Experiment
 from netsim.theory.curves import Costs
 from netsim.theory.design import design_powers
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 
 
 def prepare(model: Model, timing: Timing, experiment: Experiment) -> Protocol:

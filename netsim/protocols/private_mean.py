@@ -5,8 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from netsim.agents.agent import Agent, protocol
+from netsim.agents.experiment import Protocol
+from netsim.bus.timing import Timing
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
-from netsim.mechanisms.private_mean import LaplaceMechanism, LaplaceNoise, build_mechanism
+from netsim.mechanisms.private_mean import LaplaceMechanism, LaplaceNoise, build_mechanism, expected_error
 from netsim.mechanisms.reports import WHOLE, Interval
 from netsim.model.base import Model
 from netsim.scenario.experiments import Experiment
@@ -58,6 +61,21 @@ class User(_Polled):
     @classmethod
     def helpers(cls, model: Any) -> dict[int, type[Agent]]:
         return {model.server: Server}
+
+    @classmethod
+    def final_errors(cls, protocol: Protocol, timing: Timing) -> Array:
+        """The error of the release. Its formula holds where messages are on time, or lost alike on all links."""
+        mechanism, (quality, *singles) = protocol.mechanism, timing.qualities
+        if protocol.is_plugin or not isinstance(mechanism, LaplaceMechanism):
+            raise NoTheory("the formulas for private means do not cover a plugin")
+        if singles or timing.script or timing.settings.noisy:
+            raise NoTheory("the formulas are for links that are all alike, with no noise and no events")
+        if timing.queued:
+            raise NoTheory("links have a bitrate")
+        if mechanism.may_be_late(timing):
+            raise NoTheory("reports may miss the server's deadline")
+        error = expected_error(mechanism, float(quality["loss"][0]))
+        return error * (np.arange(protocol.model.network.size) == mechanism.poll.server)
 
 
 class Server(_Polled):

@@ -10,6 +10,7 @@ from scipy import sparse
 from netsim.agents.experiment import Protocol
 from netsim.agents.noise import Mechanism
 from netsim.bus.timing import Timing
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.engine.plan import Plan
 from netsim.engine.schedule import play
@@ -17,7 +18,6 @@ from netsim.theory import obfuscation
 from netsim.theory.averaging import pairs, whole_steps
 from netsim.theory.curves import Costs, Curves
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 
 _ERRORS = np.arange(1, 11) / 10  # at which the curves are tabled
 _TRIED = 4  # rounds that are followed to see whether they are powers of the weights

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from netsim.agents.experiment import Protocol
 from netsim.agents.loads import load_notes
-from netsim.core.errors import listing
+from netsim.core.errors import NoTheory, listing
 from netsim.eavesdropper.lmmse import GROUPS
 from netsim.engine.batch import bytes_per_run
 from netsim.engine.plan import Plan
@@ -21,7 +21,6 @@ from netsim.study.points import Point, title
 from netsim.study.result import merged, point_notes
 from netsim.theory.assumptions import assumptions
 from netsim.theory.loop import Loop, why_unsettled
-from netsim.theory.schedule import NoTheory
 from netsim.theory.stability import Growth
 
 _KEYS = "stable", "reason", "certainty", "mean_radius", "mean_square_radius", "growth", "unlearnt", "cure"

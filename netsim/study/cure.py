@@ -10,13 +10,12 @@ import numpy as np
 
 from netsim.agents.experiment import Protocol
 from netsim.bus.timing import Timing
-from netsim.core.errors import InputError
+from netsim.core.errors import InputError, NoTheory
 from netsim.engine.schedule import play
 from netsim.scenario.files import change
 from netsim.study.points import Point, points
 from netsim.theory.loop import Loop
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 from netsim.theory.stability import Growth, growth, loop_of, surely_stable
 
 Changes = dict[str, Any]

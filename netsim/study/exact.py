@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.eavesdropper.listeners import Listener, listeners
 from netsim.eavesdropper.lmmse import GROUPS, Errors
@@ -17,7 +18,6 @@ from netsim.theory.attacks import has_memory
 from netsim.theory.curves import WORK, Costs, Curves, Found
 from netsim.theory.loop import why_unsettled, with_rounds
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 from netsim.theory.stability import loop_of
 
 # Schedules: at least one for each group, and more while they take about a second.

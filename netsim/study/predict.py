@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from netsim.agents.experiment import Protocol
 from netsim.bus.timing import Timing
-from netsim.core.errors import InputError, within
+from netsim.core.errors import InputError, NoTheory, within
+from netsim.core.kernel import Array
 from netsim.engine.plan import Plan, build_plan
-from netsim.mechanisms.private_mean import LaplaceMechanism
 from netsim.results.leakage import Leakage
 from netsim.scenario.schema import Scenario
 from netsim.study.alone import add_alone
@@ -20,8 +20,6 @@ from netsim.study.exact import accuracy, followed
 from netsim.study.outcome import Outcome, conclude, describe
 from netsim.study.points import Point, blame, points
 from netsim.study.result import gather
-from netsim.theory.rates import squared_error
-from netsim.theory.schedule import NoTheory
 
 _FOR_FIGURES = ("steps", "second_eigenvalue")  # of averages
 _BESIDE = (
@@ -94,8 +92,8 @@ def add_exact(point: Point, outcomes: list[Outcome], among: int) -> None:
 def exact(protocol: Protocol, timing: Timing, budget: float = np.inf, attacks: bool = True) -> Outcome:
     """Return one experiment's exact figures, or raise NoTheory. What needs more work than `budget` is left out."""
     plan = build_plan(protocol, timing, attacks=False)
-    if isinstance(protocol.mechanism, LaplaceMechanism):
-        return _private_mean(plan, protocol.mechanism)
+    if (final := protocol.agent.final_errors(protocol, timing)) is not None:
+        return _by_formula(plan, final)
     errors, known = closed_forms(plan, budget)
     try:
         figures, notes, past = followed(plan, budget, attacks)
@@ -108,12 +106,10 @@ def exact(protocol: Protocol, timing: Timing, budget: float = np.inf, attacks: b
     return conclude(plan, figures, plan.protocol.notes + notes, [*past])
 
 
-def _private_mean(plan: Plan, mechanism: LaplaceMechanism) -> Outcome:
-    """Return the formula, which holds for the final time."""
+def _by_formula(plan: Plan, final: Array) -> Outcome:
+    """Return the figures of errors that are known only at the final time."""
     errors = np.full((1, len(plan.timing.records), plan.model.network.size), np.nan)
-    if plan.protocol.is_plugin:
-        raise NoTheory("the formulas for private means do not cover a plugin")
-    errors[0, -1] = (np.arange(errors.shape[2]) == mechanism.poll.server) * squared_error(mechanism, plan.timing)
+    errors[0, -1] = final
     return conclude(plan, accuracy(plan, errors), plan.protocol.notes, [])
 
 

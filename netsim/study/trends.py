@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from netsim.bus.timing import Timing
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.engine.plan import Plan
 from netsim.engine.schedule import play
@@ -11,7 +12,6 @@ from netsim.engine.tally import Divergence
 from netsim.results.evidence import SURE
 from netsim.theory.loop import SIZE
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 from netsim.theory.stability import loop_of
 
 _MOVE = 0.05  # the share by which a curve must change to count as moving

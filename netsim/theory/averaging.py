@@ -7,8 +7,8 @@ from scipy import sparse, special
 
 from netsim.agents.experiment import Protocol
 from netsim.bus.timing import Timing
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
-from netsim.theory.schedule import NoTheory
 
 AGENTS = 2000
 _WORK = 1e10  # in passes over one number, as every budget of theory: under a minute

@@ -7,6 +7,7 @@ import numpy as np
 
 from netsim.agents.experiment import Protocol
 from netsim.bus.timing import Timing
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.eavesdropper.listeners import Listener
 from netsim.theory.attacks import Attacks, has_memory
@@ -16,7 +17,6 @@ from netsim.theory.kernels import ROUNDING
 from netsim.theory.loop import Loop, with_rounds
 from netsim.theory.recursion import Moments, check_state
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 from netsim.theory.tape import Tape
 from netsim.theory.windows import Windows
 

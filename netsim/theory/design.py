@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from netsim.bus.timing import Timing
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.theory.history import History
 from netsim.theory.loop import Loop
 from netsim.theory.recursion import Moments, Recursion
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 from netsim.theory.tape import ZERO, Tape
 from netsim.theory.windows import Windows
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import linalg
 
 from netsim.bus.timing import Timing
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.theory.recursion import Moments, Recursion
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import NoTheory
 
 SIZE = 1_000  # of the matrix whose eigenvalues are found: the agents' states, and the messages under way
 _SQUARE_SIZE = 200  # up to which the mean-square radius is found too, and not just compared with 1

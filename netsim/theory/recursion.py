@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array, offsets, spans
 from netsim.theory import kernels
-from netsim.theory.schedule import NoTheory
 from netsim.theory.tape import DEFINED, ONE, ZERO, Tape
 
 STATE = 5_000  # variables that are needed at one time

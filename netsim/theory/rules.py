@@ -7,7 +7,8 @@ import numpy as np
 
 from netsim.agents.experiment import Protocol
 from netsim.agents.linearity import flagged
-from netsim.theory.schedule import NoTheory, Player
+from netsim.core.errors import NoTheory
+from netsim.theory.schedule import Player
 from netsim.theory.steps import Way
 
 

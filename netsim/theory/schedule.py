@@ -10,10 +10,6 @@ from netsim.core.kernel import Array, layout
 EVENT = layout(step="i8", k="i8", now="i8", occasion="i8", incoming="i8", first="i8")
 
 
-class NoTheory(Exception):
-    """Theory has no answer here. The message says why, as a clause."""
-
-
 class Cell(NamedTuple):
     """One number of an agent's memory. For a draw, `base` is its purpose and its salt."""
 

@@ -9,13 +9,14 @@ from scipy import sparse
 from netsim.agents.frame import FRAME, START, STARTED
 from netsim.bus.timing import Timing
 from netsim.core import draws
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.theory.curves import Costs, Curves
 from netsim.theory.history import History
 from netsim.theory.loop import Loop, margin
 from netsim.theory.recursion import Moments
 from netsim.theory.rules import Rules
-from netsim.theory.schedule import Cell, NoTheory
+from netsim.theory.schedule import Cell
 from netsim.theory.tape import DEFINED, ONE, WHITE, ZERO, Tape, cells_of
 
 SCHEDULES = 8

@@ -17,9 +17,10 @@ from netsim.agents.projection import gains_of
 from netsim.agents.symbols import draw_of
 from netsim.bus.state import POWER
 from netsim.core import draws
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.core.pinning import pin
-from netsim.theory.schedule import Cell, NoTheory
+from netsim.theory.schedule import Cell
 from netsim.tracing.graph import RUNS, Node, Path, Place, size, walk
 
 _LAWS = {draws.NORMAL: (0.0, 1.0), draws.UNIFORM: (0.5, 12**-0.5), draws.LAPLACE: (0.0, 2**0.5)}  # mean, deviation

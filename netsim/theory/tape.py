@@ -12,10 +12,11 @@ from scipy import sparse
 from netsim.agents.frame import REPORT
 from netsim.bus.state import POWER
 from netsim.core import draws
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array, spans
 from netsim.model.base import Model
 from netsim.theory.history import History
-from netsim.theory.schedule import Cell, NoTheory
+from netsim.theory.schedule import Cell
 from netsim.theory.steps import Matrices, Way
 
 ONE, ZERO = 0, 1  # variables

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
+from netsim.core.errors import NoTheory
 from netsim.core.kernel import Array
 from netsim.model.base import Model
 from netsim.theory.history import History
-from netsim.theory.schedule import NoTheory
 from netsim.theory.tape import ONE, WHITE, Tape, cells_of
 
 _LARGE = 2.0**80  # a probe so large that an offset takes none of its digits
