@@ -82,6 +82,7 @@ class Definition:
 def define(protocol: "Protocol") -> Definition:
     """Trace a protocol or, if that fails, find out what SimPy needs to know."""
     reason: BaseException | None = None
+    _ = protocol.masked  # a dealer is no part of an agent, so its draws are made unwatched
     watching: Any = watched() if protocol.is_plugin else nullcontext([])
     with watching as outside, redirect_stdout(io.StringIO()):
         try:

@@ -25,6 +25,8 @@ from netsim.tracing.graph import Untraceable
 _NETSIM = str(Path(__file__).parents[1])
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(np.__file__).parent), "<frozen")
 _OUTSIDE = ("time", "posix", "nt", "io", "_io", "_random", "random", "datetime", "logging")
+# What these do is not the agent's doing, and putting it back would leave modules half made.
+_UNWATCHED = ("importlib", "_frozen_importlib", "numba")
 _DRAW = "draw with self.normal, self.uniform or self.laplace"
 
 
@@ -41,13 +43,19 @@ def watched() -> Iterator[list[Untraceable]]:
     undo: list[Callable[[], Any]] = [partial(np.random.set_state, np.random.get_state())]
     undo.append(partial(random.setstate, random.getstate()))
     entered: list[tuple[FrameType, dict[str, Any]]] = []
+    unwatched: list[FrameType] = []
 
     def note(frame: FrameType, line: int | None, what: str, cure: str) -> None:
         found.append(Untraceable(what, cure))
         found[-1].place = f"{frame.f_code.co_filename}:{line}"
 
     def watch(frame: FrameType, event: str, argument: Any) -> None:
-        if is_users(frame.f_code.co_filename):
+        if unwatched:
+            if event == "return" and frame is unwatched[0]:
+                unwatched.clear()
+        elif event == "call" and str(frame.f_globals.get("__name__")).partition(".")[0] in _UNWATCHED:
+            unwatched.append(frame)
+        elif is_users(frame.f_code.co_filename):
             if event == "call":
                 entered.append((frame, {name: _fingerprint(value) for name, value in _reachable(frame, undo)}))
             elif event == "return" and entered and entered[-1][0] is frame:
@@ -137,7 +145,7 @@ def _put_back(owner: Any, key: str, value: Any) -> None:
 
 
 def _remove(owner: Any, key: str) -> None:
-    if key in vars(owner):
+    if key in vars(owner) and not isinstance(vars(owner)[key], ModuleType):
         delattr(owner, key)
 
 

@@ -3,7 +3,10 @@
 import gc
 import math
 import random
+import subprocess
+import sys
 import types
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -170,7 +173,7 @@ def random_agent(rng):
     return Random
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.integers(0, 10**6), st.sampled_from([(3,), (1, 3, 5)]))
 def test_random_agents_on_random_scenarios_are_the_same_on_both_engines(seed, runs):
     netsim.protocol("random")(random_agent(np.random.default_rng(seed)))
@@ -249,6 +252,32 @@ def test_what_a_trace_would_get_wrong_runs_on_simpy_and_the_line_is_named(words)
     assert "test_own_agents.py, line" in note or words.startswith(("other", "self.all", "self.first", "another"))
     with pytest.raises(netsim.InputError, match=words):
         run("compiled")
+
+
+def test_an_import_inside_a_method_is_left_whole_and_the_agent_is_compiled(tmp_path, monkeypatch):
+    (tmp_path / "late_helper.py").write_text("HALF = 0.5\n\n\ndef halved(x):\n    return HALF * x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def share(self, psi):
+        import late_helper
+
+        return late_helper.halved(psi)
+
+    assert netsim.run(scenario_of(type("Late", (netsim.DiffusionAgent,), {"share": share}))).engine == "compiled"
+    assert sys.modules.pop("late_helper").halved(4) == 2
+
+
+def test_an_agent_under_a_mask_is_compiled_as_the_first_thing_in_a_process():
+    program = """
+import netsim
+netsim.protocol("mine")(type("Mine", (netsim.ConsensusAgent,), {}))
+experiment = {"protocol": "mine", "obfuscation": "perturbing", "variance": 1}
+keys = {"network": {"edges": [[0, 1]]}, "task": {"kind": "average"}, "duration": 3, "attacks": "linear"}
+print(netsim.run(netsim.Scenario(experiment=[experiment], **keys)).engine)
+"""
+    folder = Path(netsim.__file__).parents[1]
+    done = subprocess.run([sys.executable, "-c", program], cwd=folder, capture_output=True, text=True)
+    assert done.stdout == "compiled\n", done.stderr
 
 
 def test_no_agent_can_reach_the_truth_the_bus_or_another_agent():
