@@ -10,6 +10,8 @@ import pytest
 from scipy import linalg
 
 import netsim
+from netsim.agents.noise import MECHANISMS
+from netsim.mechanisms.obfuscation import Perturbing
 from netsim.theory import obfuscation
 from netsim.ui.figures.catalogue import charts
 
@@ -266,3 +268,21 @@ def test_theory_goes_on_where_the_closed_forms_end(protocol, keys):
 def test_bad_input_is_named(experiment, task, message):
     with pytest.raises(netsim.InputError, match=message):
         netsim.run(scenario("consensus", strategies={"bad": experiment}, task=task))
+
+
+def test_a_subclass_of_a_strategy_does_not_inherit_its_closed_forms(monkeypatch):
+    class Doubled(Perturbing):
+        def masks(self, runs):
+            return 2 * super().masks(runs)
+
+        def mask_root(self, root):
+            return 2 * super().mask_root(root)
+
+    monkeypatch.setitem(MECHANISMS.classes, "doubled", Doubled)
+    experiments = [
+        {"name": "doubled", "obfuscation": "doubled", "variance": 1.0},
+        {"name": "plain", "obfuscation": "perturbing", "variance": 4.0},
+    ]
+    keys = {"task": {"kind": "average"}, "network": nx.cycle_graph(5), "duration": 10}
+    doubled, plain = netsim.predict(netsim.Scenario(experiment=experiments, **keys)).msd
+    np.testing.assert_allclose(doubled, plain, rtol=1e-9)

@@ -86,3 +86,19 @@ def test_epsilon_against_a_tap_on_an_average_is_that_of_the_gaussian_mechanism()
     delta = stats.norm.cdf(mu / 2 - epsilon / mu) - np.exp(epsilon) * stats.norm.cdf(-mu / 2 - epsilon / mu)
     np.testing.assert_allclose(delta, 1e-5, rtol=1e-6)
     assert np.isinf(found.sel(experiment="preserving")).all()
+
+
+def test_a_protocols_own_formula_is_predicted_at_the_end_and_not_before():
+    @netsim.protocol("idle")
+    class Idle(netsim.Agent):
+        def adapt(self):
+            return np.abs(self.w)
+
+        @classmethod
+        def final_errors(cls, protocol, timing):
+            return protocol.model.prior.traces
+
+    scenario = ring({"protocol": "idle"}, runs=4000)
+    predicted, sampled = (way(scenario).isel(experiment=0) for way in (netsim.predict, netsim.run))
+    assert predicted.msd[:-1].isnull().all()
+    assert abs(predicted.msd[-1] - sampled.msd[-1]) < 4 * sampled.msd_se[-1]
