@@ -1,6 +1,5 @@
 """Under default settings, other units or a public offset leave every relative figure, and every verdict, as it was."""
 
-import functools
 import re
 
 import networkx as nx
@@ -98,41 +97,29 @@ def verdicts(result):
 
 KINDS = dict.fromkeys([regression, scaled, constrained, table, flow, data], LEARNING)
 KINDS |= {average: AVERAGING, own_values: AVERAGING, private_mean: POLLING}
-NO_OFFSET = (scaled, table, flow)  # no key moves these tasks: cells and flows have a true zero
 CASES = [(kind, protocol) for kind, protocols in KINDS.items() for protocol in protocols]
-CHANGES = [
-    (kind, protocol, change)
-    for kind, protocol in CASES
-    for change in ("unit", "offset")
-    if change == "unit" or kind not in NO_OFFSET
-]
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("units")
-
-    @functools.cache
-    def run(kind, protocol, unit=1.0, offset=0.0):
-        seed, lossy = CASES.index((kind, protocol)), protocol in ("gossip", "push_sum")
-        keys = kind(np.random.default_rng(seed), unit, offset, folder)
-        keys["experiment"] = experiments(protocol, unit, has_theory=kind is not data)
-        keys["eavesdropper"] = [
-            {"name": "tap", "links": "all"},
-            {"name": "insider", "agents": ["row 1" if kind is table else 1]},
-        ]
-        timing = {"link": {"loss": 0.2, "delay": 0.5}, "schedules": 8} if lossy else {}
-        return netsim.run(netsim.Scenario(seed=seed, runs=400, duration=6, record_every=6, **keys, **timing))
-
-    return run
+def study(kind, protocol, folder, unit=1.0, offset=0.0):
+    seed, lossy = CASES.index((kind, protocol)), protocol in ("gossip", "push_sum")
+    keys = kind(np.random.default_rng(seed), unit, offset, folder)
+    keys["experiment"] = experiments(protocol, unit, has_theory=kind is not data)
+    keys["eavesdropper"] = [
+        {"name": "tap", "links": "all"},
+        {"name": "insider", "agents": ["row 1" if kind is table else 1]},
+    ]
+    timing = {"link": {"loss": 0.2, "delay": 0.5}, "schedules": 8} if lossy else {}
+    return netsim.run(netsim.Scenario(seed=seed, runs=400, duration=6, record_every=6, **keys, **timing))
 
 
-@pytest.mark.parametrize(("kind", "protocol", "change"), CHANGES)
-def test_units_and_a_public_offset_change_no_relative_figure(study, kind, protocol, change):
+@pytest.mark.parametrize(("kind", "protocol"), CASES)
+def test_units_and_a_public_offset_change_no_relative_figure(kind, protocol, tmp_path):
+    """Scaled tasks, cells and flows have a true zero, so they take no offset."""
     rng = np.random.default_rng(CASES.index((kind, protocol)))
     sign, size = rng.choice([-1, 1]), rng.uniform(3, 6)
-    unit, offset = (float(10 ** (sign * size)), 0.0) if change == "unit" else (1.0, float(sign * 10 ** (size / 2)))
-    plain, moved = study(kind, protocol), study(kind, protocol, unit, offset)
+    unit = float(10 ** (sign * size))
+    plain = study(kind, protocol, tmp_path)
+    moved = study(kind, protocol, tmp_path, unit, unit * float(sign * 10 ** (size / 2)))
     assert set(plain) == set(moved) and plain.left.notnull().any()
     # Rounding decides whether an attack keeps a feature that nearly repeats others, and shows in the root of a zero.
     for name, figure in plain.items():

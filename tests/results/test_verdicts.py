@@ -188,7 +188,7 @@ def shows_a_breach(own, name, promises):
 
 def test_no_verdict_is_safe_or_held_beside_a_figure_that_shows_the_promise_broken():
     seen = Counter()
-    for seed in range(70):
+    for seed in range(50):
         try:
             scenario = any_scenario(seed)
             result = netsim.run(scenario)

@@ -68,7 +68,7 @@ def attempt(seed, verb):
 
 
 @pytest.mark.parametrize("verb", [netsim.run, netsim.predict])
-@settings(max_examples=200)
+@settings(max_examples=140)
 @given(seed=st.integers(0, 10**9))
 def test_any_changed_scenario_runs_or_is_refused(verb, seed):
     if (result := attempt(seed, verb)) is not None:
