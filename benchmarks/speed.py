@@ -41,11 +41,11 @@ def drawn_networks(**keys):
         yield other_network(agents, dimension, members, [SEED, n], **keys, **timing), f"{agents} × {dimension}"
 
 
-def spread(what, ratios):
+def spread(what, ratios, worst=min):
     """Print the median of some ratios, by the network's agents × dimension, and the worst beside it."""
     each = ", ".join(f"{ratio:,.3g} at {shape}" for shape, ratio in ratios)
     values = [ratio for _, ratio in ratios]
-    row(f"{what}, five drawn networks", f"{np.median(values):,.3g} ×, worst {min(values):,.3g} ×", each)
+    row(f"{what}, five drawn networks", f"{np.median(values):,.3g} ×, worst {worst(values):,.3g} ×", each)
 
 
 def lock_step():
@@ -70,6 +70,24 @@ def asynchronous():
         for file, shape in drawn_networks(runs=1200, experiment=[PRIVATE], **ROUGH)
     ]
     spread("Asynchronous against simpy_agents.py", ratios)
+
+
+def adaptive():
+    for name, keys in ("lock-step", {"runs": 4000}), ("asynchronous", {"runs": 600} | ROUGH):
+        ratios = [
+            (shape, rate(netsim.load(file)) / rate(netsim.load(file, {"experiment.private.noise": "adaptive"})))
+            for file, shape in drawn_networks(experiment=[PRIVATE], **keys)
+        ]
+        spread(f"Time of adaptive over that of limit noise, {name}", ratios, max)
+
+
+def settings():
+    dense = netsim.load(REFERENCE / "dense.toml")
+    many, few = rate(dense), rate(netsim.change(dense, {"runs": 1000}))
+    compare("Rate of 1,000 runs over that of 20,000, dense", few, many)
+    for title, keys in ("", {}), (", 32 schedules", {"schedules": 32}):
+        lossy = rate(netsim.change(dense, {"runs": 1000, "link.loss": 0.01} | keys))
+        row(f"Time with a loss of 1% over that with none, dense, 1,000 runs{title}", f"{few / lossy:.1f} ×")
 
 
 def rules():
@@ -210,7 +228,8 @@ def theory():
 
 if __name__ == "__main__":
     # A child's peak of memory starts from its parent's, so the parts that measure it come first.
-    parts = memory, scale, theory, start_up, first_run, lock_step, asynchronous, stepping, gossip, rules, hub, workers
+    parts = memory, scale, theory, start_up, first_run, lock_step, asynchronous, adaptive, settings
+    parts += stepping, gossip, rules, hub, workers
     row("What", "Figure", "Beside it")
     row("---", "---", "---")
     for part in parts:
