@@ -54,8 +54,14 @@ def find_changes(
     Z = as_stream(stream, "the stream", 8)
     if len(Z) > MOST_SNAPSHOTS:
         raise InputError(f"the stream has {len(Z):,} snapshots; the limit is {MOST_SNAPSHOTS:,}. Use wider bins.")
+    binary = all(((A == 0) | (A == 1)).all() for A in Z)
     if dependent is None:
-        dependent = _remembers(Z)
+        dependent = _remembers(Z, binary)
+    if dependent and not binary:
+        raise InputError(
+            "the snapshots depend on each other, and the test for such streams needs entries of 0 or 1. Give the "
+            "snapshots before any debiasing, or keep only those far enough apart to be independent."
+        )
     if dependent:
         N = _block_tables(Z, min(4, Z.shape[1]) if communities is None else communities)
         # A shuffle also destroys the longer memory that flips give, so only the real order is corrected for it.
@@ -78,14 +84,23 @@ def find_changes(
     return Changes(sorted(times), float(threshold), splits + dependent, scores, dependent)
 
 
-def _remembers(Z: np.ndarray) -> bool:
-    """Test, at level 1e-5, whether snapshots differ less one step apart than three steps apart."""
+def _remembers(Z: np.ndarray, binary: bool) -> bool:
+    """Test whether centred snapshots are more alike one step apart than three steps apart.
 
-    def distance(s: int, t: int) -> float:
-        return float(np.square(np.subtract(Z[s], Z[t], dtype=float)).sum())
+    A change upsets only a few of the differences, so their median is tested. Memory that is missed makes false alarms,
+    while memory that is wrongly assumed only costs power, so the test is lenient. It is strict where the snapshots are
+    not `binary`, as those are then refused.
+    """
+    mean = Z.mean(axis=0, dtype=float)
 
-    gaps = np.array([distance(t, t + 3) - distance(t + 1, t + 2) for t in range(len(Z) - 3)])
-    return bool(gaps.mean() > stdtrit(len(gaps) - 1, 1 - 1e-5) * gaps.std(ddof=1) / np.sqrt(len(gaps)))
+    def product(s: int, t: int) -> float:
+        return float(np.vdot(Z[s] - mean, Z[t] - mean))
+
+    gaps = np.array([product(t + 1, t + 2) - product(t, t + 3) for t in range(len(Z) - 3)])
+    median = np.median(gaps)
+    # For m normal values, the median has a standard error of 1.86 MAD / √m, with about m / 3 degrees of freedom.
+    error = 1.86 * np.median(abs(gaps - median)) / np.sqrt(len(gaps))
+    return bool(median > error * (2.33 if binary else stdtrit(len(gaps) / 3, 1 - 1e-5)))
 
 
 def _cusum_scan(Z: np.ndarray, flips: Flips) -> Scan:
@@ -113,16 +128,15 @@ def _cusum_scan(Z: np.ndarray, flips: Flips) -> Scan:
 
 def _block_tables(Z: np.ndarray, communities: int) -> np.ndarray:
     """Return the table of each transition, pooled over groups that are learnt from the whole stream."""
-    if not all(((A == 0) | (A == 1)).all() for A in Z):
-        raise InputError(
-            "the snapshots depend on each other, and the test for such streams needs entries of 0 or 1. Give the "
-            "snapshots before any debiasing, or keep only those far enough apart to be independent."
-        )
-    if Z.shape[1] != Z.shape[2]:  # make one graph of a bipartite network's rows and columns
-        Z = np.pad(Z != 0, ((0, 0), (0, Z.shape[2]), (Z.shape[1], 0), (0, 0)))
-        Z = Z | Z.swapaxes(1, 2)
-    labels = Learner(communities).extend(Z).labels()
-    return np.stack([block_table(step_counts(a != 0, b != 0), 1, labels, communities) for a, b in pairwise(Z)])
+
+    def graph(A: np.ndarray) -> np.ndarray:
+        if A.shape[0] == A.shape[1]:
+            return A != 0
+        A = np.pad(A != 0, ((0, A.shape[1]), (A.shape[0], 0), (0, 0)))  # a bipartite network's rows, then its columns
+        return A | A.swapaxes(0, 1)
+
+    labels = Learner(communities).extend(map(graph, Z)).labels()
+    return np.stack([block_table(step_counts(*pair), 1, labels, communities) for pair in pairwise(map(graph, Z))])
 
 
 def _likelihood_scan(N: np.ndarray, inflation: np.ndarray | float) -> Scan:

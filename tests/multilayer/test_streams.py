@@ -106,3 +106,17 @@ def test_online_monitor_sees_a_change_through_flips():
 def test_a_level_needs_enough_simulations():
     with pytest.raises(InputError, match="999 or more"):
         ml.find_changes(stream(10, 0), level=0.001)
+
+
+@pytest.mark.parametrize(("snapshots", "memory"), [(8, 0.9), (12, 0.3), (100, 0.06)])
+def test_memory_is_noticed_in_a_short_stream_and_when_it_is_weak(snapshots, memory):
+    P = np.full((24, 24, 1), 0.2)
+    S = list(ml.ar1_network((1 - memory) * P, (1 - memory) * (1 - P), snapshots, seed=0))
+    assert ml.find_changes(S, simulations=19).dependent
+
+
+def test_changes_do_not_pass_for_memory():
+    rng = np.random.default_rng(0)
+    S = rng.random((100, 30, 30)) < rng.random((5, 30, 30)).repeat(20, axis=0)
+    found = ml.find_changes(S, simulations=19)
+    assert (found.dependent, found.times) == (False, [20, 40, 60, 80])
