@@ -40,15 +40,11 @@ class WaterNetwork:
 
     nodes: tuple[str, ...]
     kinds: tuple[str, ...]  # for each node: junction, tank or reservoir
-    positions: dict[str, tuple[float, float]]  # of the nodes that have coordinates
     links: tuple[Link, ...]
     flow_units: str  # EPANET's name for them, such as GPM or LPS
-    flow_start: np.ndarray  # (links,)
-    flow_mean: np.ndarray
+    flow_mean: np.ndarray  # (links,)
     flow_std: np.ndarray
-    demand_start: np.ndarray  # (nodes,)
-    demand_mean: np.ndarray
-    demand_std: np.ndarray
+    demand_mean: np.ndarray  # (nodes,)
     demand_series: np.ndarray  # (steps, nodes)
     flow_series: np.ndarray  # (steps, links)
     time_shares: np.ndarray  # (steps,): how much of the simulated time each solution holds; they sum to 1
@@ -63,25 +59,20 @@ def read_epanet(path: Path) -> WaterNetwork:
     if seconds.sum() < found["duration"]:
         raise InputError(f"{path}: EPANET cannot solve this network: it stopped early. {' '.join(notes)}")
     # A solution holds until the next one, and EPANET adds steps whenever a pump switches or a tank fills.
-    weights = seconds if seconds.any() else None
-    mean = np.average(values, axis=0, weights=weights)
-    std = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
-    flows, demands = np.split(np.array([values[0], mean, std]), [len(links)], axis=1)
+    shares = seconds / seconds.sum() if seconds.any() else np.full(len(seconds), 1 / len(seconds))
+    flows, demands = np.split(values, [len(links)], axis=1)
+    mean = shares @ flows
     return WaterNetwork(
         nodes=tuple(graph),
         kinds=tuple(kind for _, kind in graph.nodes(data="kind")),
-        positions=nx.get_node_attributes(graph, "pos"),
         links=links,
         flow_units=_UNITS[found["units"]],
-        flow_start=flows[0],
-        flow_mean=flows[1],
-        flow_std=flows[2],
-        demand_start=demands[0],
-        demand_mean=demands[1],
-        demand_std=demands[2],
-        demand_series=values[:, len(links) :],
-        flow_series=values[:, : len(links)],
-        time_shares=seconds / seconds.sum() if seconds.any() else np.full(len(seconds), 1 / len(seconds)),
+        flow_mean=mean,
+        flow_std=np.sqrt(shares @ (flows - mean) ** 2),
+        demand_mean=shares @ demands,
+        demand_series=demands,
+        flow_series=flows,
+        time_shares=shares,
         warnings=notes,
     )
 

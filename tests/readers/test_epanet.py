@@ -36,11 +36,11 @@ def test_flows_and_demands_are_in_the_units_of_the_file(write, units):
     water = read_epanet(write("\ufeff" + NETWORK.replace("LPS", units).replace("\n", "\r\n"), "réseau 网.inp"))
     assert (water.nodes, water.kinds) == (("1", "2", "Étang"), ("junction", "junction", "reservoir"))
     assert water.links == (("1", "Étang", "1"), ("twin", "Étang", "1"), ("2", "2", "1"))
-    assert (water.flow_units, water.positions, water.warnings) == (units, {"1": (5, 6)}, ())
-    flows = [water.flow_start, water.flow_mean, water.flow_std]
+    assert (water.flow_units, water.warnings) == (units, ())
+    flows = [water.flow_series[0], water.flow_mean, water.flow_std]
     np.testing.assert_allclose(flows, [[7, 7, -4], [14, 14, -8], [7, 7, 4]], rtol=1e-3)
-    demands = [water.demand_start, water.demand_mean, water.demand_std]
-    np.testing.assert_allclose(demands, [[10, 4, -14], [20, 8, -28], [10, 4, 14]], rtol=1e-3)
+    demands = [water.demand_series[0], water.demand_mean]
+    np.testing.assert_allclose(demands, [[10, 4, -14], [20, 8, -28]], rtol=1e-3)
 
 
 def test_a_single_instant_has_no_spread(write):
@@ -58,7 +58,8 @@ def test_the_current_folder_is_left_alone(write, tmp_path, monkeypatch):
 
 def test_the_topology_needs_no_solution(write):
     path = write(NETWORK.replace("[RESERVOIRS]\n", ""), "dry.inp")
-    assert read_topology(path).number_of_edges("Étang", "1") == 2
+    graph = read_topology(path)
+    assert (graph.number_of_edges("Étang", "1"), graph.nodes["1"]["pos"]) == (2, (5, 6))
     with pytest.raises(InputError, match=r"dry\.inp: EPANET cannot solve.*no tanks or reservoirs"):
         read_epanet(path)
 
@@ -97,13 +98,13 @@ def test_faults_are_named(write, text, message):
 def test_what_epanet_opens_is_read(write, text):
     water = read_epanet(write(text, "a.inp"))
     assert water.nodes[-1] == "Étang"
-    np.testing.assert_allclose(water.flow_start, [7, 7, -4], rtol=1e-3)
+    np.testing.assert_allclose(water.flow_series[0], [7, 7, -4], rtol=1e-3)
 
 
 def test_leaks_count_as_demand(write):
     water = read_epanet(write(NETWORK.replace("[END]", "[LEAKAGE]\n2 50 0\n[END]"), "a.inp"))
-    assert water.flow_start[:2].sum() > 14.5
-    np.testing.assert_allclose(water.demand_start[:2].sum(), water.flow_start[:2].sum(), rtol=1e-3)
+    assert water.flow_series[0, :2].sum() > 14.5
+    np.testing.assert_allclose(water.demand_series[0, :2].sum(), water.flow_series[0, :2].sum(), rtol=1e-3)
 
 
 def test_a_file_that_the_model_names_is_not_written(write, tmp_path):
@@ -121,5 +122,5 @@ def test_real_networks_balance(shared, name, counts):
     inflow = np.array([[(link.end == node) - (link.start == node) for link in water.links] for node in water.nodes])
     np.testing.assert_allclose(inflow @ water.flow_mean, water.demand_mean, atol=0.01)
     if name == "Net3":
-        assert (water.flow_start < 0).sum() == 32
+        assert (water.flow_series[0] < 0).sum() == 32
         assert len(water.links) - np.linalg.matrix_rank(inflow) == 23
