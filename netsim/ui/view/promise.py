@@ -28,8 +28,13 @@ def promise(sim: Simulation) -> str:
         present = float(promised(sim, np.array(sim.now)))
         since = f" That is {percent(present)} of its variance now." * (present != share)
         return f"An outsider stays at least {percent(share)} as unsure of each agent's secret as at first.{since}"
-    if sim.entry.epsilon:
-        return f"Differential privacy, with ε = {sim.entry.epsilon:g}."
+    if epsilon := sim.entry.epsilon:
+        facts = describe(sim.companion_plan)
+        if "epsilon" not in facts:
+            return f"None: theory does not give ε = {epsilon:g} in this scenario."
+        if neighbours := facts["neighbours"].item():
+            return f"Differential privacy, with ε = {epsilon:g} at δ = {sim.model.scenario.delta:g}. {neighbours}"
+        return f"Differential privacy: {facts['bound'].item()}"
     return "None: this experiment promises no share of privacy."
 
 

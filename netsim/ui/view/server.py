@@ -1,4 +1,4 @@
-"""Serve the page to this machine's own browser, and to nobody else."""
+"""Serve the page to browsers on this machine, and to no other site that they have open."""
 
 import socket
 from contextlib import suppress
