@@ -28,7 +28,7 @@ def block_tensor(labels: ArrayLike, rates: ArrayLike) -> np.ndarray:
     z, W = np.asarray(labels), as_numbers(rates, "rates")
     if W.ndim != 3 or W.shape[1] != W.shape[2] or z.max() >= W.shape[1]:
         raise InputError(f"rates have shape {W.shape}; expected (layer, K, K) for K = {z.max() + 1} groups.")
-    return W.transpose(1, 2, 0)[z[:, None], z]
+    return W.transpose(1, 2, 0).take(z, axis=1).take(z, axis=0)
 
 
 def dot_product_tensor(positions: ArrayLike, weights: ArrayLike, columns: ArrayLike | None = None) -> np.ndarray:

@@ -57,6 +57,8 @@ class AdaptiveWindow:
 
     def _choose(self, most: int) -> int:
         """Return the last candidate before the first whose rates a shorter one rejects."""
+        if not self.level:
+            return most
         candidates = [2**k for k in range((most - 1).bit_length())] + [most]
         m = len(candidates)
         N = np.stack([self._totals[-1] - self._totals[-1 - w] for w in candidates])
