@@ -11,7 +11,7 @@ import pandas as pd
 
 from netsim.core.errors import InputError, listing, suggest, within
 from netsim.core.ids import in_order, lookalikes, spelt
-from netsim.readers.edge_lists import END_NAMES, named_ends
+from netsim.readers.edge_lists import END_NAMES, named_ends, refuse_zero_weights
 from netsim.readers.rows import read_text
 from netsim.readers.tables import Table, fold, read_table
 from netsim.readers.values import is_number
@@ -155,6 +155,7 @@ def _table_edges(table: Table, columns: Sequence[str] | None, directed: bool) ->
 
 
 def _named_roles(table: Table) -> list[str]:
+    refuse_zero_weights(table)
     ends = named_ends(table) or ()
     roles = ["node" if i in ends else _ROLE.get(fold(name), "") for i, name in enumerate(table.names)]
     # Nodes go by many names. Any other unknown column could be a weight, which must not pass for a layer.
@@ -227,7 +228,9 @@ def _bins(rows: pd.DataFrame, width: float | None, keep_empty: bool, notes: list
     if width is None or not 0 < width < np.inf:
         raise InputError(f"--bin is {width or 'not set'}; expected a width above 0, in the units of the time column.")
     refuse_above(2**53, float(rows.time.abs().max()) / width, "bins", "Use a wider --bin.")
-    bins = np.floor(np.round(rows.time.to_numpy() / width, 9))  # or 0.3 would fall in bin 2 of width 0.1
+    ratios = rows.time.to_numpy() / width
+    whole = np.isclose(ratios, ratios.round(), rtol=4e-16, atol=5e-10)  # or 0.3 would fall in bin 2 of width 0.1
+    bins = np.where(whole, ratios.round(), np.floor(ratios))
     kept, span = np.unique(bins), int(np.ptp(bins)) + 1
     if keep_empty:
         refuse_above(MOST_SNAPSHOTS, span, "snapshots", "Use a wider --bin.")

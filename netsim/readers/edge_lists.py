@@ -35,13 +35,18 @@ def read_edge_list(path: Path, sheet: str | None = None, directed: bool = False)
             raise InputError(f"this looks like {name}, not an edge list.")
     table = read_table(path, END_NAMES, sheet=sheet).without_totals()
     source, target = (table.ids(column) for column in (named_ends(table) or _first_two(table, "{" in top)))
+    refuse_zero_weights(table)
+    graph = (nx.MultiDiGraph if directed else nx.MultiGraph)(notes=table.notes)
+    graph.add_edges_from(zip(source, target, strict=True))
+    return graph
+
+
+def refuse_zero_weights(table: Table) -> None:
+    """Refuse a 0 in the column called weight, as weights are otherwise ignored."""
     if (weight := table.find("weight")) is not None:
         for row, text in enumerate(table.cells[:, weight]):
             if 0 in readings(text).values():
                 raise table.error(row, weight, "may mean no link, but every row is one. Delete the row or the column.")
-    graph = (nx.MultiDiGraph if directed else nx.MultiGraph)(notes=table.notes)
-    graph.add_edges_from(zip(source, target, strict=True))
-    return graph
 
 
 def _read_neighbour_lists(text: str, directed: bool) -> nx.MultiGraph:

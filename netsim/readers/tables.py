@@ -12,6 +12,7 @@ import pandas as pd
 
 from netsim.core.errors import InputError, listing, suggest, within
 from netsim.core.ids import spelt
+from netsim.core.text import as_cell
 from netsim.readers.rows import SAMPLE, SHEET_ERROR, WORKBOOKS, Row, Rows, read_text, sheet_rows, text_rows
 from netsim.readers.values import GAPS, date_readings, is_number, readings
 
@@ -94,7 +95,7 @@ class Table:
     def ids(self, column: int) -> np.ndarray:
         """Return a column as text, so that 007 and NA stay what they are. No cell may be empty."""
         codes, distinct = pd.factorize(self.cells[:, column])
-        ids = list(map(spelt, distinct))
+        ids = [spelt(text[1:] if text[:1] == "'" and as_cell(text[1:]) == text else text) for text in distinct]
         # Unless ids such as 1.5 are in use, 12.0 and 1.20e+01 are a 12 that went through floating point.
         if not any(re.fullmatch(r"\d+\.\d*[1-9]\d*", text) for text in ids if "." in text):
             ids = [_whole(text) if "." in text or "+" in text else text for text in ids]

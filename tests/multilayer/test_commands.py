@@ -51,6 +51,11 @@ def test_tensors_and_tables_give_one_fit():
     assert run("fit s.csv --communities 2") == run("fit s.npy --communities 2")
 
 
+def test_a_table_says_when_it_cannot_hold_the_whole_stream():
+    assert run("simulate --sizes 5 --snapshots 9 --out dense.csv")["warnings"] == []
+    assert "no edge" in run("simulate --sizes 5 --snapshots 9 --appear 0.001,0 --out sparse.csv")["warnings"][0]
+
+
 def test_privatize_draws_fresh_noise_by_default():
     for name in "ab":
         run(f"privatize s.npy --epsilon 1 --out {name}.npy")
@@ -103,6 +108,28 @@ def test_unknown_rates_are_null_with_a_reason():
     fit = run("fit empty.npy --communities 1")
     assert (fit["appear"], fit["vanish"]) == ([[[0]]], [[[None]]])
     assert "unknown" in fit["warnings"][0]
+
+
+@pytest.mark.parametrize(("made", "read"), [("", "--bin 2"), ("--directed", "")])
+def test_flips_are_not_undone_on_merged_rows(made, read):
+    release = run(f"privatize s.npy --epsilon 2 --out z.csv {made}")
+    assert any("2ε" in warning for warning in release["warnings"]) == bool(made)
+    with pytest.raises(InputError, match="that it was made with"):
+        run(f"fit z.csv --communities 2 --epsilon 2 {read}")
+
+
+def test_a_tensor_is_not_scored_against_other_ids():
+    Path("from-1.csv").write_text("node,group\n" + "".join(f"{k + 1},{k // 15}\n" for k in range(30)))
+    with pytest.raises(InputError, match="numbered 0 to 29"):
+        run("fit s.npy --communities 2 --truth from-1.csv")
+
+
+def test_a_release_keeps_ids_and_times():
+    start = 1_700_000_000_000_000  # in microseconds
+    Path("c.csv").write_text(f"time,source,target,layer\n{start},@ann,bob,工作\n{start + 1},bob,cy,工作\n", "utf-8")
+    run("privatize c.csv --epsilon 30 --out z.csv")
+    fit = run("fit z.csv --communities 1 --figure z.png")
+    assert (list(fit["labels"]), fit["snapshots"]) == (["@ann", "bob", "cy"], 2)
 
 
 def test_names_stay_text():

@@ -43,6 +43,8 @@ def test_forms_of_one_table_agree(read, text):
 def test_bins_can_be_kept_and_do_not_slip_by_rounding(read):
     contacts = read("0 a b\n0.3 a b\n", width=0.1, keep_empty=True)
     assert [snapshot.any() for snapshot in contacts] == [True, False, False, True]
+    tenths = "".join(f"1700000000.{k} a b\n" for k in range(10))
+    assert len(read(tenths, width=0.1).times) == 10
 
 
 def test_dates_are_binned_in_seconds(read):
@@ -92,6 +94,7 @@ def test_mpx_keeps_lone_actors_and_the_direction_of_layers(read, tmp_path):
         ("1 a b 1\n1 b c 2\n2 a c 1\n", {}, "layer,node,node,skip.*--columns"),
         ("1 7 1600000000\n2 7 1600000050\n", {}, "node,node,time.*--columns"),
         ("time,person,weight\n1,a,2\n", {}, "--columns"),
+        ("time,source,target,weight\n0,a,b,1\n0,a,c,0\n", {}, "line 3.*may mean no link"),
         ("a x b x\nb y c y\n", {}, "--columns"),
         ("0 a b x y\n1 a b x y\n", {}, "--columns"),
         ("0 a b\n", {"columns": ["time", "node", "nod"]}, "Did you mean node"),

@@ -51,7 +51,7 @@ def estimate(
         if ranks is None and method != "coa":
             raise InputError(f"{method} needs --ranks, as in --ranks 3 3 2, or --communities.")
     output.check_outputs(force, [file, truth], (out, [".npy"]), (figure, output.FIGURES))
-    source = recording.load(file, width, columns, directed, False, timed=False, sheet=sheet)
+    source = recording.load(file, width, columns, directed, False, timed=False, sheet=sheet, flips=flips)
     with within(file):
         Z = source.static(binned=width is not None)
         if Z.min() >= 0 and Z.max() > 1:
@@ -114,7 +114,7 @@ def fit(
     o.choose("--route", route, ("counts", "smoothed"))
     flips = o.flips_from(epsilon, add, drop)
     output.check_outputs(force, [file, truth], (out, [".csv"]), (figure, output.FIGURES))
-    source = recording.load(file, width, columns, directed, keep_empty, timed=True, sheet=sheet)
+    source = recording.load(file, width, columns, directed, keep_empty, timed=True, sheet=sheet, flips=flips)
     with within(file):
         learner = ml.Learner(communities, flips=flips, seed=seed).extend(source.snapshots)
         labels = learner.smoothed().labels if route == "smoothed" and learner.steps else learner.labels()

@@ -46,10 +46,10 @@ def changes(
     from netsim.scenario.limits import refuse_above
     from netsim.ui.multilayer import output, recording
 
-    shared: dict[str, Any] = {"level": level, "simulations": simulations, "seed": seed}
-    shared["flips"] = o.flips_from(epsilon, add, drop)
+    flips = o.flips_from(epsilon, add, drop)
+    shared: dict[str, Any] = {"level": level, "flips": flips, "simulations": simulations, "seed": seed}
     output.check_outputs(force, [file], (figure, output.FIGURES))
-    source = recording.load(file, width, columns, directed, keep_empty, timed=True, sheet=sheet)
+    source = recording.load(file, width, columns, directed, keep_empty, timed=True, sheet=sheet, flips=flips)
     with within(file):
         stream = source.array()
         if training is None:

@@ -8,12 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from netsim.core.disk import replacing
+from netsim.core.text import printable
+from netsim.ui.figures.lettering import font, legible
 
 MOST_LAYERS = 6
 
 
 def draw_layers(path: Path, rows: dict[str, np.ndarray], layers: list[str], labels: np.ndarray | None = None) -> None:
-    """Draw a row of heat maps for each tensor (n1, n2, layer). With labels, the first row has its nodes by group."""
+    """Draw a row of heat maps for each tensor (n1, n2, layer). With labels, nodes are in order of group."""
     shown = min(len(layers), MOST_LAYERS)
     figure = Figure(figsize=(2.6 * shown + 1.6, 2.6 * len(rows) + 0.3), layout="constrained")
     grid = figure.subplots(len(rows), shown, squeeze=False)
@@ -39,7 +41,7 @@ def draw_layers(path: Path, rows: dict[str, np.ndarray], layers: list[str], labe
         axes[0].set_ylabel("group" if by_group else "node" if labels is None else "node, by group")
         figure.colorbar(image, ax=axes, label=name, extend="max" if (positive > high).any() else "neither")
     for ax, layer in zip(grid[0], layers, strict=False):
-        ax.set_title(f"layer {layer:.24}", fontsize="medium", parse_math=False)
+        ax.set_title(f"layer {legible(printable(layer, 24))}", fontsize="medium", **font(layer))
     if shown < len(layers):
         figure.suptitle(f"The first {shown} of {len(layers)} layers")
     _save(figure, path)

@@ -157,6 +157,8 @@ def privatize(
             )
         released = np.stack([flips.apply(A, directed=directed or not square, loops=loops, seed=rng) for A in stream])
         result |= {"add": flips.add, "drop": flips.drop}
+        if square and directed:
+            warnings.append("ε covers one direction. A pair that is linked both ways costs 2ε.")
     epsilon = epsilon or flips.epsilon
     if math.isinf(epsilon):
         result |= {"epsilon": None, "epsilon_over_time": None}
@@ -164,7 +166,12 @@ def privatize(
     else:
         result |= {"epsilon": epsilon, "epsilon_over_time": epsilon * len(stream)}
     if not isinstance(source.snapshots, np.ndarray):
-        warnings.append("The lists of nodes, layers and times are released as they are.")
+        warnings.append(
+            "The release shows which nodes, layers and times have any contact, and ε does not cover that. To hide it, "
+            "give a tensor of all that could have one."
+        )
+        if out.suffix == ".npy":
+            warnings.append("A tensor numbers its nodes, layers and times from 0. A .csv keeps their names.")
 
     source.snapshots = released
     output.write_stream(out, source)

@@ -57,9 +57,12 @@ def write_stream(path: Path, recording: Recording) -> None:
         return
     if stream.dtype != bool or stream.shape[1] != stream.shape[2]:
         raise InputError(f"{path}: a contact table holds only binary edges among one set of nodes. Write .npy.")
+    ever = np.asarray(stream.any(axis=0))
+    if not (stream.any((1, 2, 3)).all() and ever.any((0, 1)).all() and (ever.any((0, 2)) | ever.any((1, 2))).all()):
+        recording.warnings.append(f"{path} lacks the nodes, layers and times that have no edge. A .npy keeps them.")
     undirected = all(map(is_undirected, stream))
     rows = (
-        (f"{time:.15g}", nodes[i], nodes[j], recording.layers[layer])
+        (f"{time:.0f}" if abs(time) >= 1e15 else f"{time:.15g}", nodes[i], nodes[j], recording.layers[layer])
         for time, snapshot in zip(recording.times, stream, strict=True)
         for i, j, layer in np.argwhere(snapshot).tolist()
         if i <= j or not undirected
@@ -69,7 +72,7 @@ def write_stream(path: Path, recording: Recording) -> None:
 
 def report(recording: Recording, result: dict[str, Any], as_json: bool) -> None:
     """Print a result as JSON, or as lines with the same names."""
-    result = recording.summary() | result
+    result = {"snapshots": len(recording.times), "nodes": len(recording.nodes), "layers": recording.layers} | result
     if as_json:
         typer.echo(json.dumps(result | {"warnings": recording.warnings}, allow_nan=False))
         return

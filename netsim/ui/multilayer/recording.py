@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from netsim.core.errors import InputError, listing, suggest, within
-from netsim.multilayer import adjusted_rand_index
+from netsim.multilayer import Flips, adjusted_rand_index
 from netsim.multilayer.checks import as_numbers
+from netsim.multilayer.privacy import NO_FLIPS
 from netsim.multilayer.tensors import is_undirected
 from netsim.readers.contacts import Contacts, read_contacts, read_groups
 from netsim.scenario.limits import refuse_above
@@ -53,6 +54,7 @@ class Recording:
             return self.mean()
         T, n, _, L = self.snapshots.shape
         t, i, j, layer = self.snapshots.edges.T
+        self.warnings[:] = [note for note in self.warnings if "--keep-empty" not in note]  # it takes no such option
         if binned:
             check_size((1, n, n, T * L))
             self.layers = [
@@ -64,9 +66,6 @@ class Recording:
         A = np.zeros((n, n, len(self.layers)))
         A[i, j, layer + binned * t * L] = 1
         return A
-
-    def summary(self) -> dict[str, Any]:
-        return {"snapshots": len(self.times), "nodes": len(self.nodes), "layers": self.layers}
 
     def grouping(
         self, labels: np.ndarray, truth: Path | None, unscored: list[str] | None, sheet: str | None
@@ -84,6 +83,11 @@ class Recording:
         if len(scored) < 2:
             raise InputError(f"{truth}: fewer than two nodes can be scored. The network has {listing(found, 4)}.")
         if missing := [node for node in found if node not in groups]:
+            if isinstance(self.snapshots, np.ndarray) and (others := [node for node in groups if node not in found]):
+                raise InputError(
+                    f"{truth} has the nodes {listing(others, 4)}, but a tensor's are numbered 0 to {len(found) - 1}. "
+                    "Number them so, or give the network as a contact table, which keeps its ids."
+                )
             self.warnings.append(f"{truth} gives no group for {listing(missing)}; they are not scored.")
         score = adjusted_rand_index([groups[node] for node in scored], [found[node] for node in scored])
         return {"labels": found, "adjusted_rand_index": score, "scored": len(scored)}
@@ -97,9 +101,10 @@ def load(
     keep_empty: bool,
     *,
     timed: bool,
-    sheet: str | None = None,
+    sheet: str | None,
+    flips: Flips = NO_FLIPS,
 ) -> Recording:
-    """Read a file. `timed` says whether three axes should mean (time, n1, n2), or else (n1, n2, layer)."""
+    """Read a file that has been through `flips`. Three axes are (time, n1, n2) if `timed`, or else (n1, n2, layer)."""
     with within(path):
         if path.suffix.lower() == ".npy":
             refuse_unused("on a tensor", bin=width, columns=columns, keep_empty=keep_empty, sheet=sheet)
@@ -109,6 +114,13 @@ def load(
             path, width=width, columns=roles, directed=directed, keep_empty=keep_empty, sheet=sheet
         )
         check_size(contacts.shape)
+        if flips.add:  # an edge that any of several jittered rows can make is shown more often than `add` says
+            rows = np.unique(np.ravel_multi_index(tuple(contacts.edges.T), contacts.shape), return_counts=True)[1]
+            if rows.min() < rows.max():  # a file may list every edge both ways
+                raise InputError(
+                    "flips cannot be undone where several rows make one edge. Read the release with the --bin and "
+                    "--directed that it was made with."
+                )
         return Recording(contacts, contacts.nodes, contacts.layers, contacts.times, contacts.notes)
 
 
