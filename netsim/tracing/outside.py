@@ -6,6 +6,7 @@ That is randomness of NumPy's or Python's own, clocks, files, printing, and chan
 import copy
 import dis
 import gc
+import os
 import pickle
 import random
 import sys
@@ -13,17 +14,25 @@ import sysconfig
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from numba.extending import is_jitted
 
 from netsim.tracing.graph import Untraceable
 
-_NETSIM = str(Path(__file__).parents[1])
-_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(np.__file__).parent), "<frozen")
+_NETSIM, _PYTHON = f"{Path(__file__).parents[1]}{os.sep}", sysconfig.get_path("stdlib") + os.sep
+# Their caches and counters are their own affair. What they draw or change for a user shows in the user's own frame.
+_PACKAGES = "numpy", "scipy", "networkx", "pandas", "sklearn", "numba"
+_LIBRARIES = (
+    *(f"{Path(spec.origin).parent}{os.sep}" for spec in map(find_spec, _PACKAGES) if spec and spec.origin),
+    "<frozen",
+    "<class 'networkx.",  # the code that its decorators write
+)
 _OUTSIDE = ("time", "posix", "nt", "io", "_io", "_random", "random", "datetime", "logging")
 # What these do is not the agent's doing, and putting it back would leave modules half made.
 _UNWATCHED = ("importlib", "_frozen_importlib", "numba")
@@ -32,18 +41,17 @@ _DRAW = "draw with self.normal, self.uniform or self.laplace"
 
 @cache
 def is_users(file: str) -> bool:
-    """Return whether code in a file is neither netsim's, NumPy's nor Python's."""
-    return not file.startswith((_NETSIM, *_LIBRARIES[1:])) and (not file.startswith(_LIBRARIES) or "-packages" in file)
+    """Return whether code in a file is neither netsim's, Python's nor that of one of the `_PACKAGES`."""
+    return not file.startswith((_NETSIM, *_LIBRARIES)) and (not file.startswith(_PYTHON) or "-packages" in file)
 
 
 @contextmanager
 def watched() -> Iterator[list[Untraceable]]:
     """Yield a list of the outside things that users' code touches. What it changes there is put back afterwards."""
     found: list[Untraceable] = []
-    undo: list[Callable[[], Any]] = [partial(np.random.set_state, np.random.get_state())]
-    undo.append(partial(random.setstate, random.getstate()))
-    entered: list[tuple[FrameType, dict[str, Any]]] = []
-    unwatched: list[FrameType] = []
+    undo = _rewinders()
+    entered: list[tuple[FrameType, dict[str, Any], int]] = []  # with how many modules were loaded
+    unwatched: list[tuple[FrameType, list[Callable[[], Any]]]] = []
 
     def note(frame: FrameType, line: int | None, what: str, cure: str) -> None:
         found.append(Untraceable(what, cure))
@@ -51,19 +59,25 @@ def watched() -> Iterator[list[Untraceable]]:
 
     def watch(frame: FrameType, event: str, argument: Any) -> None:
         if unwatched:
-            if event == "return" and frame is unwatched[0]:
-                unwatched.clear()
+            if event == "return" and frame is unwatched[0][0]:
+                for action in unwatched.pop()[1]:  # what a module draws as it loads is no draw of the agent's
+                    action()
         elif event == "call" and str(frame.f_globals.get("__name__")).partition(".")[0] in _UNWATCHED:
-            unwatched.append(frame)
+            unwatched.append((frame, _rewinders()))
         elif is_users(frame.f_code.co_filename):
             if event == "call":
-                entered.append((frame, {name: _fingerprint(value) for name, value in _reachable(frame, undo)}))
+                before = {name: _fingerprint(value) for name, value in _reachable(frame, undo)}
+                entered.append((frame, before, len(sys.modules)))
             elif event == "return" and entered and entered[-1][0] is frame:
-                before = entered.pop()[1]
+                _, before, modules = entered.pop()
                 for name, value in _reachable(frame, []):
+                    if name not in before and "." in name and len(sys.modules) > modules:  # an import has made it
+                        continue
                     if name == "random" and before[name] != _fingerprint(value):
                         note(frame, _line_of(frame, name), "draws from a generator that netsim does not seed", _DRAW)
-                    elif before.get(name) != _fingerprint(value) or hasattr(value, "__next__"):
+                    elif is_jitted(value):
+                        note(frame, _line_of(frame, name), f"uses {name}, which Numba compiles", "use plain NumPy")
+                    elif not _is_as_before(value, before.get(name)) or hasattr(value, "__next__"):
                         cure = (
                             _DRAW
                             if isinstance(value, np.random.Generator | np.random.RandomState)
@@ -89,6 +103,11 @@ def watched() -> Iterator[list[Untraceable]]:
             action()
 
 
+def _rewinders() -> list[Callable[[], Any]]:
+    """Return what puts NumPy's and Python's own generators back where they are now."""
+    return [partial(np.random.set_state, np.random.get_state()), partial(random.setstate, random.getstate())]
+
+
 def _home(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     return function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
@@ -100,7 +119,7 @@ def _reachable(frame: FrameType, undo: list[Callable[[], Any]]) -> Iterator[tupl
     yield "random", (np.random.get_state(), random.getstate())
     named = [(name, frame.f_globals[name]) for name in code.co_names if name in frame.f_globals]
     undo += [partial(frame.f_globals.__setitem__, name, value) for name, value in named]
-    undo += [partial(frame.f_globals.pop, name, None) for name in code.co_names if name not in frame.f_globals]
+    undo += [partial(_forget, frame.f_globals, name) for name in code.co_names if name not in frame.f_globals]
     named += [(name, known[name]) for name in code.co_freevars if name in known and _outlasts(frame, name)]
     owners = frame.f_globals, *map(vars, type(known.get("self")).__mro__)
     for function in (owner.get(code.co_name) for owner in owners):
@@ -124,7 +143,8 @@ def _reachable(frame: FrameType, undo: list[Callable[[], Any]]) -> Iterator[tupl
         else:
             value = getattr(value, "__self__", value)
             undo += _restorers(value)
-            if name not in code.co_freevars and not isinstance(value, type | ModuleType):  # not the agent itself
+            # Neither the agent itself, nor the machine code that Numba keeps for a function.
+            if name not in code.co_freevars and not (isinstance(value, type | ModuleType) or is_jitted(value)):
                 undo += _restorers(getattr(value, "__dict__", None))
             yield name, value
 
@@ -142,6 +162,11 @@ def _outlasts(frame: FrameType, name: str) -> bool:
 def _put_back(owner: Any, key: str, value: Any) -> None:
     if vars(owner)[key] is not value:
         setattr(owner, key, value)
+
+
+def _forget(names: dict[str, Any], key: str) -> None:
+    if not isinstance(names.get(key), ModuleType):  # a package gets its modules once, as they are imported
+        names.pop(key, None)
 
 
 def _remove(owner: Any, key: str) -> None:
@@ -165,7 +190,20 @@ def _restorers(value: Any, depth: int = 2) -> list[Callable[[], Any]]:
     return [refill, value.clear, *(action for own in inner for action in _restorers(own, depth - 1))]
 
 
+def _is_as_before(value: Any, before: Any) -> bool:
+    """Attributes that an object of SciPy's or NetworkX's has gained are caches, which reading it fills."""
+    now = _fingerprint(value)
+    return before.items() <= now.items() if isinstance(before, dict) and isinstance(now, dict) else before == now
+
+
 def _fingerprint(value: Any) -> Any:
+    if (kind := type(value)).__module__.startswith(("scipy.", "networkx.")) and getattr(value, "__dict__", None):
+        keys = (key for key in vars(value) if not isinstance(getattr(kind, key, None), cached_property))
+        return {key: _pickled(vars(value)[key]) for key in keys}
+    return _pickled(value)
+
+
+def _pickled(value: Any) -> Any:
     with suppress(Exception, Untraceable):
         return pickle.dumps(value)
     return repr(value), repr(copy.copy(getattr(value, "__dict__", None)))
