@@ -237,6 +237,9 @@ def _check_traffic(protocol: "Protocol", form: Form, greeting: Form) -> None:
         )
     if protocol.agent.pairwise and (form.by_link or not steps.reacts(protocol.agent)):
         raise InputError(f"{name} is pairwise, so it needs `receive`, and messages that are not by link.")
+    for role in protocol.roles if not protocol.reacts else ():
+        if role.deadlines:
+            raise InputError(f"{role.__name__} has deadlines, so it needs `receive`; or else branch on self.ticks.")
 
 
 def _explained(reason: BaseException) -> str:

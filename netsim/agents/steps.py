@@ -11,6 +11,7 @@ from netsim.agents.local import Local
 from netsim.agents.messages import Message, message_of
 from netsim.agents.rounding import Rounding
 from netsim.bus.state import POWER, SENDS
+from netsim.core.errors import InputError
 from netsim.core.kernel import Array
 from netsim.model.own import Own
 
@@ -117,6 +118,8 @@ def _message(agent: Agent, shared: Any, step: str) -> Message | None:
 def _admitted(agent: Agent, shared: Any, step: str) -> Message | None:
     local = agent._local
     if agent.talks and (message := _message(agent, shared, step)):
+        if not local.powers_by_run and getattr(agent.noise.power, "shape", ())[-1:] == (max(local.runs, 2),):
+            raise InputError(f"{local.name}: noise.power has a value for each run; set by_run = True on its Mechanism.")
         if local.rounding:
             message, clipped = local.rounding.apply(local, message)
             agent._recorded["clipped"] = clipped, 1.0

@@ -3,18 +3,21 @@
 import gc
 import math
 import random
+import re
 import subprocess
 import sys
 import types
 from pathlib import Path
 
 import networkx as nx
+import numba
 import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_cases import Tracking
+from scipy import optimize, sparse, special, stats
 from spine import both_engines, plan_of, random_scenario
 
 import netsim
@@ -22,6 +25,7 @@ from netsim.bus.state import Bus
 from netsim.engine.processes import Processes
 from netsim.engine.state import BatchState
 from netsim.model.base import Model
+from netsim.tracing.outside import is_users
 
 ROUGH = {"clock": {"kind": "poisson"}, "link": {"delay": {"exponential": 1}, "loss": 0.2}}
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -184,6 +188,7 @@ def test_random_agents_on_random_scenarios_are_the_same_on_both_engines(seed, ru
 
 
 CALLS, COUNT, RNG = [], 0, np.random.default_rng(0)
+HALF = numba.njit(lambda: 0.5)
 
 
 def counted(self, psi):
@@ -222,6 +227,8 @@ ODD = {
     "does not seed": lambda self, psi: psi + np.random.normal(size=psi.shape),
     "RNG.*self.normal": lambda self, psi: psi + (RNG.random() < 0.01),
     "self.normal": lambda self, psi: psi + (random.random() < 0.01),
+    "stats.uniform.*does not seed": lambda self, psi: psi + (stats.uniform.rvs() < 0.01),
+    "softmax.*real array": lambda self, psi: special.softmax(psi, axis=0),
     "COUNT.*keep it on self": counted,
     "CALLS": listed,
     "calls": on_the_class,
@@ -255,7 +262,9 @@ def test_what_a_trace_would_get_wrong_runs_on_simpy_and_the_line_is_named(words)
 
 
 def test_an_import_inside_a_method_is_left_whole_and_the_agent_is_compiled(tmp_path, monkeypatch):
-    (tmp_path / "late_helper.py").write_text("HALF = 0.5\n\n\ndef halved(x):\n    return HALF * x\n")
+    (tmp_path / "late_helper.py").write_text(
+        "import random\nNAME, HALF = random.random(), 0.5\ndef halved(x): return HALF * x"
+    )
     monkeypatch.syspath_prepend(tmp_path)
 
     def share(self, psi):
@@ -265,6 +274,53 @@ def test_an_import_inside_a_method_is_left_whole_and_the_agent_is_compiled(tmp_p
 
     assert netsim.run(scenario_of(type("Late", (netsim.DiffusionAgent,), {"share": share}))).engine == "compiled"
     assert sys.modules.pop("late_helper").halved(4) == 2
+
+
+def test_a_package_keeps_a_module_that_it_imports_late(tmp_path, monkeypatch):
+    (folder := tmp_path / "late_package").mkdir()
+    (folder / "part.py").write_text("HALF = 0.5")
+    (folder / "__init__.py").write_text(
+        "def share(self, psi):\n  import late_package.part\n  return late_package.part.HALF * psi"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    agent = type("Late", (netsim.DiffusionAgent,), {"share": __import__("late_package").share})
+    assert plan_of(scenario_of(agent)).protocol.definition.obstacle == ""
+
+
+def test_the_caches_and_counters_of_libraries_are_not_the_agents_but_its_changes_to_their_objects_are():
+    graph, matrix = nx.path_graph(3), sparse.csr_array([[1.0]])
+
+    def reads(self, psi):
+        return psi * optimize.brentq(lambda x: 2 * x - matrix.sum(), 0, 1) / graph.degree[1]
+
+    def writes(self, psi):
+        graph.add_edge(0, len(graph))
+        return psi * (len(graph) < 100)
+
+    for share, obstacle in (reads, "$"), (writes, ".*changes graph"):
+        agent = type("Reader", (netsim.DiffusionAgent,), {"share": share})
+        assert re.match(obstacle, plan_of(scenario_of(agent)).protocol.definition.obstacle)
+
+
+def test_a_users_numba_function_keeps_its_machine_code():
+    agent = type("Jitted", (netsim.DiffusionAgent,), {"share": lambda self, psi: psi * HALF()})
+    assert "HALF, which Numba compiles" in plan_of(scenario_of(agent)).protocol.definition.obstacle
+    assert HALF.signatures
+
+
+def test_a_file_whose_name_only_begins_like_a_librarys_is_the_users():
+    assert all(is_users(f"{Path(package.__file__).parent}_agents.py") for package in (netsim, np))
+
+
+@pytest.mark.parametrize("engine", ["auto", "simpy"])
+def test_deadlines_that_would_never_come_and_powers_that_would_be_lost_are_refused(engine):
+    def share(self, psi):
+        self.noise.power = psi[0] ** 2
+        return psi
+
+    for own, words in ({"deadlines": (0.5,)}, "needs `receive`"), ({"share": share}, "by_run = True"):
+        with pytest.raises(netsim.InputError, match=words):
+            netsim.run(scenario_of(type("Odd", (netsim.DiffusionAgent,), own)), engine=engine)
 
 
 def test_an_agent_under_a_mask_is_compiled_as_the_first_thing_in_a_process():
