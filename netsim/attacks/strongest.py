@@ -21,6 +21,8 @@ from netsim.scenario.experiments import Eavesdropper
 # Targets on which an unasked attack that needs single runs is tried: those worst off under the attacks before it.
 _TRIED, _TRIED_NAMED = 1, 4  # for a built-in figure, and for an eavesdropper
 _LOST = 1e-3  # a share so small that no other attack is tried unasked
+# A variance, over the secret's. Where noise above this cancels between numbers, the secret is lost in its rounding.
+_RESOLVED = 1e10
 
 
 class Findings(NamedTuple):
@@ -30,6 +32,7 @@ class Findings(NamedTuple):
     winners: dict[Listener, list[str]]  # by target
     named: dict[Listener, Errors]  # of the attack that its eavesdropper names, alone
     notes: list[str]
+    blurred: str  # why attacks that fail say nothing here, or empty
 
 
 def attacking_plan(protocol: Protocol, timing: Timing) -> Plan:
@@ -74,7 +77,29 @@ def strongest(sample: Sample) -> Findings:
     most: dict[Listener, list[str]] = {
         one: [Counter(by).most_common(1)[0][0] for by in own.T] for one, own in zip(listeners, winners, strict=True)
     }
-    return Findings(best, most, named, notes)
+    if blurred := _blurred(sample):
+        notes.append(f"{blurred}, so more may leak than is shown. Send finite numbers, nearer the secret's size.")
+    return Findings(best, most, named, notes, blurred)
+
+
+def _blurred(sample: Sample) -> str:
+    """Return a clause if a user's agents show attackers numbers that the attacks' sums of squares cannot resolve."""
+    attacks, widest = sample.plan.attacks, 0.0
+    if not (sample.plan.protocol.is_plugin and attacks.regressions) or sample.tally.divergence:
+        return ""
+    first = attacks.moments["first"][-1]
+    sums = np.sum([own[first:] for own in sample.tally.column("products")], axis=0) / sample.tally.runs.sum()
+    for one, places in zip(attacks.regressions, attacks.places, strict=True):
+        size, listener = len(one.features) + 1, attacks.listeners[one.listener]
+        means, squares = sums[places[:size]], sums[places[: size * size : size + 1]]
+        if not np.isfinite(squares).all():
+            return "attackers hear numbers that are not finite"
+        if sample.plan.protocol.mechanism.proves == "everything" and listener.figure != "one_message":
+            continue  # it may hear the mechanism's own pads at the start, whose size is part of that proof
+        widest = max(widest, (squares - means**2).max() / listener.variances[one.places].min())
+    return f"attackers hear numbers {widest**0.5:.0e} times a secret's size, too large to resolve" * bool(
+        widest > _RESOLVED
+    )
 
 
 def _named(eavesdropper: Eavesdropper) -> type[Attack] | None:

@@ -31,6 +31,7 @@ class Leakage:
         self.scales, self.steady = plan.timing.scales(), plan.timing.steady
         self.promises = plan.protocol.privacy / self.scales  # δ keeps its first value when the prior is scaled
         self.winners, self.named = (findings.winners, findings.named) if findings else ({}, {})
+        self.blurred = findings.blurred if findings else ""
         self.features = {
             plan.attacks.listeners[one.listener]: len(one.features)
             for one in sorted(plan.attacks.regressions, key=lambda one: len(one.features))
@@ -69,6 +70,7 @@ class Leakage:
             "tap_sample": "".join(self._tap_sample(listener, agents) for listener, _ in figures["all_links"]),
         }
         found |= {} if self.runs is None else {"privacy_left_by": ("attack", winners)}
+        found |= {"blurred": self.blurred} if self.blurred else {}
         result = xr.Dataset(found | {"agent_left": (("attack", "agent"), by_agent.T)}, {"attack": ATTACKS})
         if parts := {name: self._eavesdropper(scored, deaf) for name, scored in placed.items()} | (observed or {}):
             result.update(stack(parts, "eavesdropper"))

@@ -178,6 +178,7 @@ IN_VERDICTS = (
     "secret",
     "assumes",
     "exposes",
+    "blurred",
     "sample",
     "tap_sample",
     "heard",

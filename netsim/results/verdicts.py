@@ -29,7 +29,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Claim:
-    """What an experiment promises, and how far theory backs it. The last three are sentences, or empty."""
+    """What an experiment promises, and how far theory backs it. The last four are words for a verdict, or empty."""
 
     promised: float  # the share of each secret's variance, or 0 if none is promised
     has_epsilon: bool
@@ -37,6 +37,7 @@ class Claim:
     bound: str
     assumes: str
     exposes: str
+    blurred: str
 
     def covers(self, evidence: Evidence) -> bool:
         is_built_in = evidence.against != evidence.attacker  # and not an eavesdropper that is named like one
@@ -93,6 +94,7 @@ def _claim(final: xr.Dataset) -> Claim:
         text(final, "bound"),
         text(final, "assumes"),
         text(final, "exposes") if sends else "",
+        text(final, "blurred"),
     )
 
 
@@ -134,6 +136,8 @@ def _decide(one: Evidence, claim: Claim) -> tuple[str, str]:
         return "unknown", ""
     if unpromised:
         return "unknown", unpromised
+    if claim.blurred:
+        return "unknown", claim.blurred
     if not one.margin >= SURE * one.margin_error - ROUNDING:
         return "unknown", "the estimate is too close to the promise to tell, and more runs may settle it"
     return "held", ""

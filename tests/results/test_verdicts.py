@@ -208,3 +208,21 @@ def test_no_verdict_is_safe_or_held_beside_a_figure_that_shows_the_promise_broke
             assert word != "safe" or against == "one_message" or not any(breached.values()), (seed, against)
         seen.update(found.values())
     assert min(seen[word] for word in ("broken", "exposed", "unknown", "held", "safe")) >= 5, seen
+
+
+@pytest.mark.usefixtures("scratch")
+def test_a_secret_that_is_only_lost_in_rounding_is_not_said_to_be_held():
+    @netsim.protocol("padded")
+    class Padded(netsim.Agent):
+        def share(self, psi):
+            pad = float(self.options["size"]) * self.normal(psi.shape)
+            return {"padded": psi + pad, "pad": pad}
+
+    padded = {"protocol": "padded", "privacy": 0.5}
+    experiments = [padded | {"name": str(n), "options": {"size": size}} for n, size in enumerate(("1e3", "1e8", "inf"))]
+    experiments += [padded | {"noise": "own_mask", "privacy": 0.99999, "options": {"size": 0}}]
+    result = netsim.run(netsim.Scenario(**SMALL, experiment=experiments, attacks="linear"))
+    assert [words(judged(result, n))["one_message"] for n in range(3)] == ["broken", "unknown", "unknown"]
+    assert "too large to resolve" in judged(result, 1)["one_message"] and result.blurred[0] == ""
+    assert result.blurred[3] == ""  # though the mask's own pads are as large
+    assert any("not finite" in warning for warning in netsim.summarise(result)["warnings"])
