@@ -146,6 +146,15 @@ class Protocol:
         )
 
     @property
+    def unread(self) -> str:
+        """A clause on what a user's agents send that attacks, sampled or exact, make too little of; or empty."""
+        if self.is_plugin and self.linearity.raw:
+            return "attackers hear measurements, which the attacks do not multiply by their regressors"
+        if self.mechanism.by_run and not is_built_in(type(self.mechanism)):
+            return "attackers hear noise powers that follow the data, which the attacks use only as weights"
+        return ""
+
+    @property
     def reacts(self) -> bool:
         """Whether agents act on each message as it arrives."""
         return steps.reacts(self.agent)

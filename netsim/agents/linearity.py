@@ -23,8 +23,9 @@ from netsim.tracing.graph import Node, Place, Shape, size, walk
 if TYPE_CHECKING:
     from netsim.agents.experiment import Protocol
 
-# Linear in secrets and in other draws; of degree 1 or 2 in this tick's data; not Gaussian. Higher bits are reasons.
-_RANDOM, _DATA, _DATA_SQUARED, _OTHER_LAW, _FIRST_REASON = 1, 2, 4, 8, 4
+# Linear in secrets and in other draws; of degree 1 or 2 in this tick's data; not Gaussian; with a term like uᵀw°, which
+# has the data as a factor only once. Higher bits are reasons.
+_RANDOM, _DATA, _DATA_SQUARED, _OTHER_LAW, _RAW, _FIRST_REASON = 1, 2, 4, 8, 16, 5
 _CHANCE, _OF_DATA = _RANDOM | _DATA | _DATA_SQUARED, _DATA | _DATA_SQUARED
 _MESSAGES = {"outgoing": "messages", "incoming": "messages", "greeted": "greeting"}
 _VERBS = {
@@ -37,10 +38,11 @@ _VERBS = {
 
 
 class Linearity(NamedTuple):
-    """Each field is a clause, or empty if there is nothing to say."""
+    """Each text is a clause, or empty if there is nothing to say."""
 
     nonlinear: str  # which operation makes messages or estimates nonlinear in the secrets and the noise
     not_gaussian: str  # which of those is not Gaussian
+    raw: bool = False  # whether messages hold measurements d = uᵀw° + v, which reveal w° but are uncorrelated with it
 
     @property
     def obstacle(self) -> str:
@@ -98,7 +100,9 @@ def flagged(protocol: "Protocol") -> tuple[list[Flagged], Linearity]:
     other = "the tasks are not Gaussian" * (type(protocol.model).tasks is not Model.tasks)
     pairs = zip(tracers, kinds, strict=True)
     every = [Flagged(tracer, np.hstack(tracer.own.columns), flags.memory) for tracer, (flags, _) in pairs]
-    return every, Linearity(nonlinear, "it draws uniform or Laplace noise" if found & _OTHER_LAW else other)
+    raw = bool((public["messages"] & _RAW).any())
+    other = "it sends measurements" if raw else other
+    return every, Linearity(nonlinear, "it draws uniform or Laplace noise" if found & _OTHER_LAW else other, raw)
 
 
 class _Flags:
@@ -158,7 +162,9 @@ class _Flags:
                 wrong = (a & b & _RANDOM > 0) | (twice & ((a | b) & _DATA_SQUARED > 0))
                 if self._step != TICK:  # the state may already depend on this tick's data
                     wrong = (a & _CHANCE > 0) & (b & _CHANCE > 0)
-                return self._bent(node, a | b | twice * _DATA_SQUARED, wrong * _RANDOM)
+                once = ((a | b) & _CHANCE == _RANDOM | _DATA) & (a & _CHANCE > 0) & (b & _CHANCE > 0)
+                flags = np.where(twice, (a | b | _DATA_SQUARED) & ~_RAW, a | b | once * _RAW)
+                return self._bent(node, flags, wrong * _RANDOM)
         flags = np.bitwise_or.reduce(np.broadcast_arrays(*given))
         if node.op in ("add", "subtract", "negative", "positive"):
             return flags

@@ -78,15 +78,17 @@ def strongest(sample: Sample) -> Findings:
         one: [Counter(by).most_common(1)[0][0] for by in own.T] for one, own in zip(listeners, winners, strict=True)
     }
     if blurred := _blurred(sample):
-        notes.append(f"{blurred}, so more may leak than is shown. Send finite numbers, nearer the secret's size.")
+        notes.append(f"{blurred}, so more may leak than is shown. `netsim trace` saves them for an attack of yours.")
     return Findings(best, most, named, notes, blurred)
 
 
 def _blurred(sample: Sample) -> str:
-    """Return a clause if a user's agents show attackers numbers that the attacks' sums of squares cannot resolve."""
-    attacks, widest = sample.plan.attacks, 0.0
-    if not (sample.plan.protocol.is_plugin and attacks.regressions) or sample.tally.divergence:
+    """Return a clause if a user's agents show attackers numbers that the attacks cannot read."""
+    protocol, attacks, widest = sample.plan.protocol, sample.plan.attacks, 0.0
+    if not (protocol.is_plugin and attacks.regressions) or sample.tally.divergence:
         return ""
+    if protocol.unread:
+        return protocol.unread
     first = attacks.moments["first"][-1]
     sums = np.sum([own[first:] for own in sample.tally.column("products")], axis=0) / sample.tally.runs.sum()
     for one, places in zip(attacks.regressions, attacks.places, strict=True):
@@ -94,7 +96,7 @@ def _blurred(sample: Sample) -> str:
         means, squares = sums[places[:size]], sums[places[: size * size : size + 1]]
         if not np.isfinite(squares).all():
             return "attackers hear numbers that are not finite"
-        if sample.plan.protocol.mechanism.proves == "everything" and listener.figure != "one_message":
+        if protocol.mechanism.proves == "everything" and listener.figure != "one_message":
             continue  # it may hear the mechanism's own pads at the start, whose size is part of that proof
         widest = max(widest, (squares - means**2).max() / listener.variances[one.places].min())
     return f"attackers hear numbers {widest**0.5:.0e} times a secret's size, too large to resolve" * bool(

@@ -31,7 +31,7 @@ class Leakage:
         self.scales, self.steady = plan.timing.scales(), plan.timing.steady
         self.promises = plan.protocol.privacy / self.scales  # δ keeps its first value when the prior is scaled
         self.winners, self.named = (findings.winners, findings.named) if findings else ({}, {})
-        self.blurred = findings.blurred if findings else ""
+        self.blurred = (findings.blurred if findings else "") or plan.protocol.unread
         self.features = {
             plan.attacks.listeners[one.listener]: len(one.features)
             for one in sorted(plan.attacks.regressions, key=lambda one: len(one.features))

@@ -226,3 +226,26 @@ def test_a_secret_that_is_only_lost_in_rounding_is_not_said_to_be_held():
     assert "too large to resolve" in judged(result, 1)["one_message"] and result.blurred[0] == ""
     assert result.blurred[3] == ""  # though the mask's own pads are as large
     assert any("not finite" in warning for warning in netsim.summarise(result)["warnings"])
+
+
+@pytest.mark.usefixtures("scratch")
+def test_measurements_and_noise_powers_that_give_the_secret_away_are_not_said_to_be_held():
+    @netsim.protocol("raw")
+    class Raw(netsim.Agent):
+        def share(self, psi):
+            u, d = self.measure()
+            return {"u": u, "d": d[None]}
+
+    class Telling(netsim.Noise):
+        def sanitise(self, psi):
+            self.power = 900 + psi[0]
+            return self.perturbed(psi)
+
+    keys = {"by_run": True, "equip": lambda self, agent, own: Telling(agent)}
+    netsim.mechanism("telling")(type("Tells", (netsim.Mechanism,), keys))
+    experiments = [{"protocol": "raw", "privacy": 0.5}, {"noise": "telling", "privacy": 0.5}]
+    result = netsim.run(netsim.Scenario(**SMALL, experiment=experiments, attacks="linear"))
+    for n, what in enumerate(["measurements", "noise powers"]):
+        assert set(words(texts := judged(result, n)).values()) == {"unknown"} and what in texts["all_links"]
+    predicted = netsim.predict(netsim.Scenario(**SMALL, experiment=experiments[:1]))
+    assert set(words(judged(predicted)).values()) == {"unknown"}
