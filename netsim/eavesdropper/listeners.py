@@ -37,6 +37,7 @@ from netsim.scenario.experiments import Eavesdropper
 SAMPLE = 64  # agents on which the built-in attacks are tried
 STANDOUTS = 48  # of those, at most, that are chosen for standing out; the rest are drawn
 NEIGHBOURS = 16  # of each of them, in eq. 80
+LINKS = 64  # of each, on which the built-in attacks hear messages that differ by link
 TARGETS = 128  # of an eavesdropper that names none
 TAPPED, TAPPED_TARGETS = 64, 8  # agents whose links the built-in tap on all links hears, and whom it attacks
 EACH = 1000  # agents that can be tried one by one
@@ -135,7 +136,7 @@ def _built_in(protocol: Protocol, timing: Timing) -> tuple[list[Listener], list[
             if protocol.is_plugin:  # it may add noise of its own, so the masked values are not what it sends
                 around = (k, *network.neighbours(k)[: NEIGHBOURS // 4].tolist())
                 held = (
-                    *(source for j in around for source in _sent_by(protocol, j, memory=True)),
+                    *(source for j in around for source in _sent_by(protocol, j, True, NEIGHBOURS)),
                     *_dealt(protocol, spy),
                     *held[2:] * bool(protocol.experiment.variance),
                 )
@@ -170,7 +171,7 @@ def _all_links(protocol: Protocol, centre: int) -> Listener:
     """Return a tap on all links around an agent. Its targets are the nearest agents, from that one on."""
     model = protocol.model
     near = list(islice(model.network.nearest([centre]), TAPPED))
-    heard = (source for k in near if model.network.degrees[k] for source in _sent_by(protocol, k, memory=True))
+    heard = (source for k in near if model.network.degrees[k] for source in _sent_by(protocol, k, True, NEIGHBOURS))
     targets = islice(
         (k for k in near if model.prior.traces[k] and (model.network.degrees[k] or k == centre)), TAPPED_TARGETS
     )
@@ -181,10 +182,18 @@ def _is_broadcast(protocol: Protocol) -> bool:
     return not (protocol.agent.pairwise or protocol.definition.message.by_link)
 
 
-def _sent_by(protocol: Protocol, k: int, memory: bool) -> tuple[Source, ...]:
-    """Return all that agent k sends; of messages by link, those on its first few links."""
+def overlooked(protocol: Protocol) -> str:
+    """Return a clause on what attacks, sampled or exact, may miss of what an attacker hears; or nothing."""
+    definition = protocol.definition
+    if (definition.message.by_link or definition.greeting.rows) and protocol.model.network.degrees.max() > LINKS:
+        return f"an agent's messages differ by link, and the built-in attacks hear only {LINKS} of its links"
+    return protocol.unread
+
+
+def _sent_by(protocol: Protocol, k: int, memory: bool, most: int = LINKS) -> tuple[Source, ...]:
+    """Return all that agent k sends; of messages by link, those on its first so many links."""
     network, definition = protocol.model.network, protocol.definition
-    links = network.reverse[network.first[k] : network.first[k + 1]][:NEIGHBOURS].tolist()
+    links = network.reverse[network.first[k] : network.first[k + 1]][:most].tolist()
     sent = (
         [Source(SENT_ON, k, e, memory) for e in links] if definition.message.by_link else [Source(SENT, k, -1, memory)]
     )

@@ -10,7 +10,7 @@ from scipy import special
 
 from netsim.attacks.strongest import Findings
 from netsim.core.kernel import Array
-from netsim.eavesdropper.listeners import Listener, at_risk, leaves_some_out
+from netsim.eavesdropper.listeners import Listener, at_risk, leaves_some_out, overlooked
 from netsim.eavesdropper.lmmse import Errors
 from netsim.engine.plan import Plan
 from netsim.engine.tally import pooled
@@ -31,7 +31,7 @@ class Leakage:
         self.scales, self.steady = plan.timing.scales(), plan.timing.steady
         self.promises = plan.protocol.privacy / self.scales  # δ keeps its first value when the prior is scaled
         self.winners, self.named = (findings.winners, findings.named) if findings else ({}, {})
-        self.blurred = (findings.blurred if findings else "") or plan.protocol.unread
+        self.blurred = (findings.blurred if findings else "") or overlooked(plan.protocol)
         self.features = {
             plan.attacks.listeners[one.listener]: len(one.features)
             for one in sorted(plan.attacks.regressions, key=lambda one: len(one.features))

@@ -60,6 +60,10 @@ def verdicts(final: xr.Dataset) -> list[Verdict]:
     breached = any(one.broken for one in every) or any(test.word == "broken" for test in tests)
     if breached and claim.proven == "everything":  # then one of the bound's conditions cannot hold
         claim = replace(claim, proven="")
+    # A linear attack gains from all that it hears. Another may fail on more where it succeeds on less.
+    by = next((one.by for one in unasked if one.broken and one.by not in ("", "linear")), "")
+    doubt = by and f"the {by} attack breaks the promise on an agent's own messages, and may do so on these"
+    doubted = replace(claim, blurred=claim.blurred or doubt)
     found = []
     for one, own in zip(every, [None] * len(unasked) + figures, strict=True):
         if own is not None and float(own.get("schedules_watched", 0)) > 0:
@@ -67,7 +71,9 @@ def verdicts(final: xr.Dataset) -> list[Verdict]:
         elif own is not None and (word := text(own, "finding_word")):  # its attack has judged for itself
             found.append(Verdict(name, one.against, word, f"{word} against {one.attacker}: {text(own, 'finding')}."))
         else:
-            found.append(Verdict(name, one.against, *_judge(one, claim, breached), one.left))
+            found.append(
+                Verdict(name, one.against, *_judge(one, claim if own is None else doubted, breached), one.left)
+            )
     return tests + found
 
 

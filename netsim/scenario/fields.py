@@ -24,7 +24,13 @@ T = TypeVar("T")
 class Section(BaseModel):
     """A table of a scenario file. The docstring under each key is its entry in the reference."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        allow_inf_nan=False,
+        ser_json_inf_nan="constants",
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
 
     @model_validator(mode="before")
     @classmethod

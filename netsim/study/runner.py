@@ -187,9 +187,9 @@ class _Announcer(event.Listener):
         self.progress: Progress | None = progress
 
     def on_start(self, event: event.Event) -> None:
-        if self.progress:
+        if self.progress and str(event.data["dispatcher"].py_func.__module__).startswith("netsim."):
             self.progress.say("Compiling netsim's rules for this machine. That takes up to a minute, and happens once.")
-        self.progress = None
+            self.progress = None
 
     def on_end(self, event: event.Event) -> None:
         pass

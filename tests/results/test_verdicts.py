@@ -249,3 +249,33 @@ def test_measurements_and_noise_powers_that_give_the_secret_away_are_not_said_to
         assert set(words(texts := judged(result, n)).values()) == {"unknown"} and what in texts["all_links"]
     predicted = netsim.predict(netsim.Scenario(**SMALL, experiment=experiments[:1]))
     assert set(words(judged(predicted)).values()) == {"unknown"}
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(("leaves", "word"), [(20, "broken"), (66, "unknown")])
+def test_a_hub_that_leaks_only_on_its_last_link_is_not_said_to_be_held(leaves, word):
+    @netsim.protocol("careless")
+    class Careless(netsim.Agent):
+        def share(self, psi):
+            careful = np.arange(self.degree) < leaves - 1
+            return careful[:, None, None] * self.links.normal(1) + ~careful[:, None, None] * psi
+
+    keys = {"network": nx.star_graph(leaves), "duration": 10, "experiment": [{"protocol": "careless", "privacy": 0.9}]}
+    assert words(judged(netsim.predict(netsim.Scenario(**SMALL | keys))))["one_message"] == word
+
+
+@pytest.mark.usefixtures("scratch")
+def test_a_tap_is_not_held_off_by_messages_that_a_learned_attack_reads_singly():
+    @netsim.protocol("signed")
+    class Signed(netsim.Agent):
+        def share(self, psi):
+            sign = np.sign(self.normal(psi.shape))
+            return {"product": sign * psi, "sign": sign}
+
+    found = words(judged(run({"protocol": "signed", "privacy": 0.5}, eavesdropper=[{"name": "tap", "links": "all"}])))
+    assert found["one_message"] == "broken" and found["tap"] in ("broken", "unknown")
+
+
+def test_an_infinite_option_is_saved_with_the_scenario():
+    result = run({"options": {"threshold": np.inf}}, duration=2, runs=4)
+    assert "threshold = inf" in result.attrs["scenario"]

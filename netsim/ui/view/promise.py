@@ -7,6 +7,7 @@ import xarray as xr
 
 from netsim.core.errors import listing
 from netsim.core.kernel import Array
+from netsim.eavesdropper.listeners import overlooked
 from netsim.results.evidence import falls_short
 from netsim.results.stack import stack
 from netsim.results.verdicts import WORDS, Verdict, percent, verdicts
@@ -61,6 +62,7 @@ def worst_verdict(sim: Simulation, diverged: bool, thorough: bool) -> Verdict:
 def _judged(sim: Simulation, attackers: list[Attacker], thorough: bool) -> list[Verdict]:
     figures = stack({attacker.name: _figures(sim, attacker, thorough) for attacker in attackers}, "eavesdropper")
     facts = describe(sim.companion_plan).assign(experiment=sim.experiment, promised=promised(sim, np.array(sim.now)))
+    facts["blurred"] = overlooked(sim.companion_plan.protocol)
     return verdicts(xr.Dataset({**facts.variables, **figures.variables}))
 
 
