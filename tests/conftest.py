@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import closing
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from netsim.agents.agent import PROTOCOLS
 from netsim.attacks.attack import ATTACKS
@@ -12,6 +14,14 @@ from netsim.scenario.tasks import TASKS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # Numba and the tracer make many small objects that last
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """The other cores have other tests to run, and BLAS's idle threads would spin on them."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(scope="session")

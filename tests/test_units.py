@@ -109,6 +109,7 @@ def study(kind, protocol, folder, unit=1.0, offset=0.0):
         {"name": "insider", "agents": ["row 1" if kind is table else 1]},
     ]
     timing = {"link": {"loss": 0.2, "delay": 0.5}, "schedules": 8} if lossy else {}
+    keys["attacks"] = "auto" if protocol == KINDS[kind][0] else "linear"  # the others know nothing of the protocol
     return netsim.run(netsim.Scenario(seed=seed, runs=400, duration=6, record_every=6, **keys, **timing))
 
 

@@ -6,6 +6,7 @@ push-sum's weight is, and anything may be done to it. The data may multiply the 
 
 import linecache
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -207,6 +208,7 @@ def _by_link(place: Place) -> bool:
     return place.by_link or place.base in ("greeting", "greeted")
 
 
+@lru_cache(4096)
 def index(axes: tuple[tuple[int, int, int | None], ...], shape: Shape) -> tuple[Array, ...]:
     """Return where in its array the elements of a view of this shape lie."""
     grid = np.indices(extents(shape), sparse=True)

@@ -78,7 +78,7 @@ def _flattened(value: Any, key: str) -> Iterator[tuple[str, Any]]:
         for name, own in value.items() if isinstance(value, dict) else enumerate(value, 1):
             yield from _flattened(own, f"{key}.{name}" if key else str(name))
     else:
-        yield key, json.loads(json.dumps(value))
+        yield key, json.loads(json.dumps(value), parse_constant=str)  # NaN would differ from itself
 
 
 def _listed(values: list[Any] | dict[str, Any]) -> list[Any]:

@@ -144,7 +144,8 @@ class Way:
         with np.errstate(all="ignore"):
             for node in (node for node in nodes if node not in known):
                 value = self._read(node, public) if node.op == "memory" else self._value(node, known, agents)
-                known[node] = np.broadcast_to(value, (*extents(node.shape), *value.shape[-3:]))
+                shape = *extents(node.shape), *value.shape[-3:]
+                known[node] = value if value.shape == shape else np.broadcast_to(value, shape)
         return known
 
     def _read(self, node: Node, public: Array) -> Array:

@@ -66,11 +66,11 @@ def watched() -> Iterator[list[Untraceable]]:
             unwatched.append((frame, _rewinders()))
         elif is_users(frame.f_code.co_filename):
             if event == "call":
-                before = {name: _fingerprint(value) for name, value in _reachable(frame, undo)}
+                before = {name: _fingerprint(value) for name, value in _reachable(frame, undo, not entered)}
                 entered.append((frame, before, len(sys.modules)))
             elif event == "return" and entered and entered[-1][0] is frame:
                 _, before, modules = entered.pop()
-                for name, value in _reachable(frame, []):
+                for name, value in _reachable(frame, [], not entered):
                     if name not in before and "." in name and len(sys.modules) > modules:  # an import has made it
                         continue
                     if name == "random" and before[name] != _fingerprint(value):
@@ -113,10 +113,11 @@ def _home(function: Any) -> str:
     return function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
 
 
-def _reachable(frame: FrameType, undo: list[Callable[[], Any]]) -> Iterator[tuple[str, Any]]:
+def _reachable(frame: FrameType, undo: list[Callable[[], Any]], outermost: bool) -> Iterator[tuple[str, Any]]:
     """Yield the things that a function names and that outlast it, and add to `undo` what puts each back."""
     code, known = frame.f_code, frame.f_locals
-    yield "random", (np.random.get_state(), random.getstate())
+    if outermost or "random" in code.co_names:  # reading the generators is slow, and the outermost call sees any draw
+        yield "random", (np.random.get_state(), random.getstate())
     named = [(name, frame.f_globals[name]) for name in code.co_names if name in frame.f_globals]
     undo += [partial(frame.f_globals.__setitem__, name, value) for name, value in named]
     undo += [partial(_forget, frame.f_globals, name) for name in code.co_names if name not in frame.f_globals]
