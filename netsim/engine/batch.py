@@ -60,7 +60,10 @@ def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
     model, size = plan.model, bytes_per_run(plan)
     lanes = 1024 if engine == "simpy" else min(_LANES * (1 + (model.starts[-1] <= _TINY)), -(-len(runs) // 2))
     plotted = max(64, _POINTS // len(plan.timing.records))  # runs whose curves a batch may hold
-    lanes = int(max(1, min(lanes, _MEMORY_BYTES // size, np.inf if engine == "simpy" else plotted)))
+    fitting = _MEMORY_BYTES // size
+    if engine != "simpy":  # past a block of runs, more gain too little to deserve all the room
+        lanes = min(lanes, plotted, max(_OVERHEAD, int(fitting // 2)))
+    lanes = int(max(1, min(lanes, fitting)))
     runs = runs[np.lexsort((plan.schedule_of(runs), plan.group_of(runs)))]
     if plan.schedules == (plan.own_runs or model.scenario.runs):
         cuts = np.arange(len(runs) + 1)

@@ -39,7 +39,7 @@ class Classifying(Model):
     def scores(self, estimates: Array, tasks: Array, runs: Array) -> dict[str, Array]:
         pairs, sources = np.array([tasks, estimates]), self.data.sources
         if sources["rows"].any():  # for u = Lz, uᵀw is zᵀLᵀw
-            roots = [self.data.rows(k, size).T for k, size in enumerate(self.sizes)]
+            roots = [sparse.coo_array(self.data.rows(k, size).T) for k, size in enumerate(self.sizes)]
             pairs = np.array([sparse.block_diag(roots, "csr") @ own for own in pairs])
         else:
             pairs *= sources["scale"].repeat(self.sizes)[:, None]
