@@ -99,9 +99,9 @@ def _blurred(sample: Sample) -> str:
         if protocol.mechanism.proves == "everything" and listener.figure != "one_message":
             continue  # it may hear the mechanism's own pads at the start, whose size is part of that proof
         widest = max(widest, (squares - means**2).max() / listener.variances[one.places].min())
-    return f"attackers hear numbers {widest**0.5:.0e} times a secret's size, too large to resolve" * bool(
-        widest > _RESOLVED
-    )
+    if widest > _RESOLVED:
+        return f"attackers hear numbers {widest**0.5:.0e} times a secret's size, too large to resolve"
+    return ""
 
 
 def _named(eavesdropper: Eavesdropper) -> type[Attack] | None:

@@ -61,7 +61,7 @@ def batches(plan: Plan, engine: str, runs: Array) -> Iterator[Batch]:
     lanes = 1024 if engine == "simpy" else min(_LANES * (1 + (model.starts[-1] <= _TINY)), -(-len(runs) // 2))
     plotted = max(64, _POINTS // len(plan.timing.records))  # runs whose curves a batch may hold
     fitting = _MEMORY_BYTES // size
-    if engine != "simpy":  # past a block of runs, more gain too little to deserve all the room
+    if engine != "simpy":  # once the runs outweigh an event's overhead, more gain too little to deserve all the room
         lanes = min(lanes, plotted, max(_OVERHEAD, int(fitting // 2)))
     lanes = int(max(1, min(lanes, fitting)))
     runs = runs[np.lexsort((plan.schedule_of(runs), plan.group_of(runs)))]

@@ -36,6 +36,11 @@ class Evidence:
     by: str = ""  # the sampled attack that was the strongest
 
     @property
+    def nonlinear_attack(self) -> str:
+        """The name of the strongest attack, unless that is the linear one."""
+        return "" if self.by == "linear" else self.by
+
+    @property
     def broken_in_the_end(self) -> bool:
         return falls_short(self.margin, self.margin_error)
 

@@ -61,7 +61,7 @@ def verdicts(final: xr.Dataset) -> list[Verdict]:
     if breached and claim.proven == "everything":  # then one of the bound's conditions cannot hold
         claim = replace(claim, proven="")
     # A linear attack gains from all that it hears. Another may fail on more where it succeeds on less.
-    by = next((one.by for one in unasked if one.broken and one.by not in ("", "linear")), "")
+    by = next((one.by for one in unasked if one.broken and one.nonlinear_attack), "")
     doubt = by and f"the {by} attack breaks the promise on an agent's own messages, and may do so on these"
     doubted = replace(claim, blurred=claim.blurred or doubt)
     found = []
@@ -162,7 +162,7 @@ def _facts(one: Evidence, claim: Claim, word: str) -> list[str]:
         share = percent(one.left, one.error) + " (exact)" * one.exact
         when = " in the end" if one.broken and not one.broken_in_the_end else ""
         how = " to a linear attack" if one.exact and word == "held" else ""
-        how = f" to the {one.by} attack" if one.by not in ("", "linear") else how
+        how = f" to the {one.by} attack" if one.nonlinear_attack else how
         facts.append(f"{share} of {whose} is left{when}{how}{promise}")
     if one.bare:
         agents = f"agent{'s' * (len(one.bare) > 1)} {listing(one.bare, 3)}"
